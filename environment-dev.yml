@@ -1,0 +1,27 @@
+# Installed on top of environment.yml by `./dev test`, `lint`, `bench` and `exec`.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gtest
+  - clang-tools
+  - buf
+  - grpcurl
+  - ruff
+  - mypy
+  - pytest
+  - pytest-xdist
+  - pytorch=2.10.0=cpu_mkl*
+  - transformers=5
+  - accelerate
+  - peft
+  - lightning
+  - fastai
+  - safetensors
+  - grpcio=1.80
+  - protobuf=6.33.5
+  - pandas
+  - pandas-stubs
+  - types-protobuf
+  - tqdm
+  - psutil
