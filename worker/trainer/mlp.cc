@@ -1,0 +1,152 @@
+#include "worker/trainer/mlp.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/full_like.h>
+#include <ATen/ops/mm.h>
+#include <ATen/ops/sum.h>
+#include <ATen/ops/threshold_backward.h>
+
+#include <cmath>
+
+#include "worker/trainer/sparse_product.h"
+
+namespace lineal::trainer {
+namespace {
+
+MatrixView View(const at::Tensor& matrix) {
+  return {matrix.const_data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.stride(0),
+          matrix.stride(1)};
+}
+
+// out = a x b, where `a` is the factor that may have many zeros.
+at::Tensor Multiply(const at::Tensor& a, const at::Tensor& b, at::Tensor out = {}) {
+  // Wider vectors or more threads make the dense product the faster one.
+  static const bool kOneAvx2Core = at::get_cpu_capability() == "AVX2" && at::get_num_threads() == 1;
+  if (!out.defined()) out = at::empty({a.size(0), b.size(1)}, a.options());
+  const int64_t done = kOneAvx2Core && a.is_cpu() && a.scalar_type() == at::kFloat
+                           ? SparseProduct(View(a), View(b), out.data_ptr<float>(), out.stride(0))
+                           : 0;
+  if (done < b.size(1)) {
+    at::Tensor rest = out.slice(1, done);
+    at::mm_out(rest, a, b.slice(1, done));
+  }
+  return out;
+}
+
+struct Loss {
+  at::Tensor mean;
+  // Of `mean`, by the outputs.
+  at::Tensor gradient;
+};
+
+Loss SquaredError(const at::Tensor& outputs, const at::Tensor& targets) {
+  const at::Tensor error = outputs.sub(targets);
+  return {error.square().mean(), error.mul(2.0 / error.size(0))};
+}
+
+Loss CrossEntropy(const at::Tensor& outputs, const at::Tensor& targets, double smoothing) {
+  const double share = 1.0 / outputs.size(0);
+  const double least = smoothing / outputs.size(1);
+  // Minus the wanted probabilities, times an example's share of the mean.
+  const at::Tensor wanted =
+      at::full_like(outputs, -least * share).scatter_(1, targets, (smoothing - 1 - least) * share);
+  const at::Tensor logs = outputs.log_softmax(1);
+  return {logs.mul(wanted).sum(), wanted.add(logs.exp(), share)};
+}
+
+}  // namespace
+
+Mlp::Mlp(std::vector<int64_t> sizes, at::Device device, at::ScalarType precision)
+    : sizes_(std::move(sizes)),
+      parameters_(at::empty({CountParameters(sizes_)}, at::device(device))),
+      gradients_(at::empty_like(parameters_)),
+      compute_parameters_(parameters_.to(precision)),
+      compute_gradients_(gradients_.to(precision)),
+      layers_(Split(compute_parameters_)),
+      layer_gradients_(Split(compute_gradients_)) {}
+
+int64_t Mlp::CountParameters(const std::vector<int64_t>& sizes) {
+  int64_t count = 0;
+  for (size_t i = 1; i < sizes.size(); ++i) count += (sizes[i - 1] + 1) * sizes[i];
+  return count;
+}
+
+std::vector<Mlp::Layer> Mlp::Split(const at::Tensor& flat) const {
+  std::vector<Layer> layers;
+  int64_t offset = 0;
+  for (size_t i = 1; i < sizes_.size(); ++i) {
+    const int64_t inputs = sizes_[i - 1];
+    const at::Tensor rows =
+        flat.narrow(0, offset, (inputs + 1) * sizes_[i]).view({inputs + 1, sizes_[i]});
+    layers.push_back({rows.narrow(0, 0, inputs), rows[inputs]});
+    offset += rows.numel();
+  }
+  return layers;
+}
+
+NamedTensors Mlp::Name(const at::Tensor& flat) const {
+  NamedTensors tensors;
+  for (const Layer& layer : Split(flat)) {
+    const std::string module = std::to_string(tensors.size());  // ReLUs have the odd numbers.
+    tensors.emplace_back(module + ".weight", layer.weight.t());
+    tensors.emplace_back(module + ".bias", layer.bias);
+  }
+  return tensors;
+}
+
+void Mlp::Initialize(uint32_t seed) {
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  const at::Tensor drawn = at::empty(parameters_.sizes());
+  for (const Layer& layer : Split(drawn)) {
+    const double bound = 1 / std::sqrt(layer.weight.size(0));
+    layer.weight.uniform_(-bound, bound, generator);
+    layer.bias.uniform_(-bound, bound, generator);
+  }
+  parameters_.copy_(drawn);
+}
+
+std::vector<at::Tensor> Mlp::Forward(const at::Tensor& inputs, double dropout) {
+  compute_parameters_.copy_(parameters_);
+  std::vector<at::Tensor> activations = {inputs.to(precision())};
+  for (const Layer& layer : layers_) {
+    const at::Tensor outputs = Multiply(activations.back(), layer.weight).add_(layer.bias);
+    if (&layer != &layers_.back()) {
+      outputs.relu_();
+      if (dropout > 0) {
+        outputs.mul_(at::empty_like(outputs).bernoulli_(1 - dropout)).mul_(1 / (1 - dropout));
+      }
+    }
+    activations.push_back(outputs);
+  }
+  return activations;
+}
+
+at::Tensor Mlp::Backward(const Batch& batch, const Hyperparameters& params) {
+  const std::vector<at::Tensor> activations = Forward(batch.inputs, params.dropout);
+  const at::Tensor outputs = activations.back().to(at::kFloat);
+  const Loss loss = batch.targets.is_floating_point()
+                        ? SquaredError(outputs, batch.targets)
+                        : CrossEntropy(outputs, batch.targets, params.label_smoothing);
+  at::Tensor gradient = loss.gradient.to(precision());
+  for (size_t i = layers_.size(); i-- > 0;) {
+    Multiply(activations[i].t(), gradient, layer_gradients_[i].weight);
+    at::sum_out(layer_gradients_[i].bias, gradient, 0);
+    if (i == 0) break;
+    gradient = Multiply(gradient, layers_[i].weight.t());
+    // An activation is zero wherever ReLU or dropout stopped it.
+    at::threshold_backward_out(gradient, gradient, activations[i], 0);
+    if (params.dropout > 0) gradient.mul_(1 / (1 - params.dropout));
+  }
+  gradients_.copy_(compute_gradients_);
+  return loss.mean;
+}
+
+at::Tensor Mlp::Predict(const at::Tensor& inputs) {
+  return Forward(inputs, /*dropout=*/0).back().to(at::kFloat);
+}
+
+}  // namespace lineal::trainer
