@@ -25,7 +25,8 @@ class CsvReader {
     if (!rows_.Next(cells_)) rows_.Refuse("the file is empty");
     if (cells_.size() < 2) {
       rows_.Refuse(
-          "expected the names of at least two columns, between commas, semicolons or tabs");
+          "expected the names of at least two columns, between commas, semicolons or tabs. "
+          "Remove any title above them.");
     }
     target_ = cells_.size() - 1;
     table_.width = static_cast<int64_t>(cells_.size()) - 1;
@@ -86,15 +87,18 @@ class CsvReader {
 
   void ReadExample() {
     const size_t expected = table_.width + 1;
-    if (cells_.size() != expected) {
+    if (cells_.size() > expected) {
       rows_.Refuse(std::format("has {} values, but the first row has {}", cells_.size(), expected));
     }
+    cells_.resize(expected);
     for (size_t i = 0; i < expected; ++i) {
       if (IsMissing(cells_[i])) RefuseCell(i, "is a missing value. Fill it in or remove the row.");
       const std::optional<double> number = ToNumber(cells_[i]);
       if (number) {
         CheckDecimalMark(i);
-      } else if (i != target_ || settings_.regression) {
+      } else if (i != target_) {
+        RefuseCell(i, "is not a plain, finite number, as all but `trainer.target` must be");
+      } else if (settings_.regression) {
         RefuseCell(i, "is not a plain, finite number");
       }
       if (i != target_) {

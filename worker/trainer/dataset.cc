@@ -1,6 +1,7 @@
 #include "worker/trainer/dataset.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -107,6 +108,22 @@ void EncodeValues(const Table& training, const Table& validation, Dataset& datas
   description["target_scale"] = dataset.target_scale = standardize.scale[0];
 }
 
+// Names that differ only in case or in a final period are most likely one class, typed twice.
+// Single letters are exempt, since telling "a" from "A" is a common task.
+void RefuseLookalikes(const std::map<Target, int64_t>& classes, const std::string& path) {
+  std::map<std::string, std::string> names;
+  for (const auto& [target, index] : classes) {
+    const auto* name = std::get_if<std::string>(&target);
+    if (name == nullptr || name->size() < 2) continue;
+    std::string key = name->substr(0, name->size() - name->ends_with('.'));
+    for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    if (const auto [other, added] = names.try_emplace(key, *name); !added) {
+      throw InvalidJob(path + ": the classes \"" + other->second + "\" and \"" + *name +
+                       "\" look like one. Spell them the same, or clearly apart.");
+    }
+  }
+}
+
 void EncodeClasses(const Table& training, const Table& validation, const std::string& path,
                    Dataset& dataset, json& description) {
   std::map<Target, int64_t> indexes;
@@ -124,6 +141,7 @@ void EncodeClasses(const Table& training, const Table& validation, const std::st
     refuse("has " + std::to_string(indexes.size()) + " classes in " + std::to_string(rows) +
            " examples");
   }
+  RefuseLookalikes(indexes, path);
   for (auto& [target, index] : indexes) {
     index = dataset.outputs++;
     if (const double* number = std::get_if<double>(&target)) {

@@ -18,22 +18,16 @@ namespace lineal::trainer {
 namespace {
 
 MatrixView View(const at::Tensor& matrix) {
-  return {matrix.const_data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.stride(0),
+  return {matrix.data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.stride(0),
           matrix.stride(1)};
 }
 
-// out = a x b, where `a` is the factor that may have many zeros.
 at::Tensor Multiply(const at::Tensor& a, const at::Tensor& b, at::Tensor out = {}) {
   // Wider vectors or more threads make the dense product the faster one.
   static const bool kOneAvx2Core = at::get_cpu_capability() == "AVX2" && at::get_num_threads() == 1;
   if (!out.defined()) out = at::empty({a.size(0), b.size(1)}, a.options());
-  const int64_t done = kOneAvx2Core && a.is_cpu() && a.scalar_type() == at::kFloat
-                           ? SparseProduct(View(a), View(b), out.data_ptr<float>(), out.stride(0))
-                           : 0;
-  if (done < b.size(1)) {
-    at::Tensor rest = out.slice(1, done);
-    at::mm_out(rest, a, b.slice(1, done));
-  }
+  const bool may_skip_zeros = kOneAvx2Core && a.is_cpu() && a.scalar_type() == at::kFloat;
+  if (!may_skip_zeros || !SparseProduct(View(a), View(b), View(out))) at::mm_out(out, a, b);
   return out;
 }
 
