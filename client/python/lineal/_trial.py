@@ -118,7 +118,8 @@ class _Trial:
 _trial: _Trial | None = None
 
 
-def _connection() -> _Trial:
+def connect() -> _Trial:
+    """Connects to the worker, unless that is done already."""
     global _trial
     _trial = _trial or _Trial()
     return _trial
@@ -138,12 +139,7 @@ def in_study() -> bool:
 
 def serve(steps_per_epoch: int, applied: Collection[str]) -> Iterator[Segment]:
     """`segments` for an adapter, which sets the hyperparameters `applied` anew in each segment."""
-    return _connection().serve(int(steps_per_epoch), applied)
-
-
-def report_failure(error: BaseException) -> None:
-    """Tells the worker, which ends the process. Only the first report counts."""
-    _connection().fail(error)
+    return connect().serve(int(steps_per_epoch), applied)
 
 
 def segments(

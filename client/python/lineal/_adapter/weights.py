@@ -1,0 +1,86 @@
+"""A model's state, apart from the files that a framework keeps its weights in."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def running_statistics(model: nn.Module) -> dict[str, torch.Tensor]:
+    """The buffers of layers such as BatchNorm."""
+    return {
+        name: buffer
+        for prefix, module in model.named_modules()
+        if getattr(module, "track_running_stats", False)
+        for name, buffer in module.named_buffers(prefix, recurse=False)
+    }
+
+
+class Modes:
+    """Which parameters are frozen and which modules are in training mode."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "requires_grad": [weight.requires_grad for weight in self._model.parameters()],
+            "training": [module.training for module in self._model.modules()],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for weight, flag in zip(self._model.parameters(), state["requires_grad"], strict=True):
+            weight.requires_grad_(flag)
+        for module, flag in zip(self._model.modules(), state["training"], strict=True):
+            vars(module)["training"] = flag
+
+
+class Snapshot:
+    """A copy of some state in a nameless file, so that a large model is not in memory twice."""
+
+    def __init__(self, state: Any) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        torch.save(state, self._file)
+
+    def load(self) -> Any:
+        self._file.seek(0)
+        return load(self._file)
+
+
+def load(file: Any, device: Any = "cpu") -> Any:
+    # Only the job's own code writes these files, and some states hold arbitrary objects.
+    return torch.load(file, map_location=device, weights_only=False)
+
+
+class Average:
+    """The mean of some tensors over the steps of a segment, in at least single precision."""
+
+    def __init__(self, tensors: Iterable[torch.Tensor]) -> None:
+        self._tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
+        self._means = [tensor.clone() for tensor in self._widened()]
+        self._count = 0
+
+    def update(self) -> None:
+        self._count += 1
+        if self._count == 1:
+            torch._foreach_copy_(self._means, self._widened())
+        else:
+            torch._foreach_lerp_(self._means, self._widened(), 1 / self._count)
+
+    @contextmanager
+    def swapped_in(self) -> Iterator[None]:
+        raw = [tensor.detach().to("cpu", copy=True) for tensor in self._tensors]
+        self._put(self._means)
+        yield
+        self._put(raw)
+
+    def _widened(self) -> list[torch.Tensor]:
+        return [t.data.float() if t.element_size() < 4 else t.data for t in self._tensors]
+
+    def _put(self, values: list[torch.Tensor]) -> None:
+        with torch.no_grad():
+            for tensor, value in zip(self._tensors, values, strict=True):
+                tensor.copy_(value)
