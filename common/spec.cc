@@ -1,0 +1,204 @@
+#include "common/spec.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "common/series.h"
+#include "common/space.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/trainer_spec.h"
+#include "google/protobuf/util/message_differencer.h"
+
+namespace lineal {
+namespace {
+
+constexpr size_t kMaxNameBytes = 100;
+constexpr int kMaxPopulation = 100'000;
+constexpr int kMaxParameters = 1'000;
+constexpr double kMaxSteps = 1e12;
+constexpr double kMaxEpochs = 1e6;
+
+absl::Status CheckRange(std::string_view key, double value, double low, double high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return Invalid(key, ": must be from ", low, " to ", high, ", not ", value);
+}
+
+absl::Status CheckWord(std::string_view key, const std::string& word,
+                       const std::vector<std::string>& valid) {
+  if (word.empty()) return Invalid(key, ": is required. Valid: ", absl::StrJoin(valid, ", "), ".");
+  if (std::ranges::count(valid, word) > 0) return absl::OkStatus();
+  return Invalid(key, ": \"", word, "\" is unknown.", DidYouMean(word, valid));
+}
+
+bool IsName(std::string_view name, std::string_view punctuation) {
+  return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::all_of(name, [&](char c) {
+    return absl::ascii_isalnum(c) || punctuation.find(c) != std::string::npos;
+  });
+}
+
+absl::Status CheckIdentity(const v1::StudySpec& spec) {
+  if (spec.name().empty()) return Invalid("name: is required");
+  if (!IsName(spec.name(), "._-") || !absl::ascii_isalnum(spec.name().front())) {
+    return Invalid("name: may hold up to ", kMaxNameBytes, " letters, digits, \".\", \"_\" and ",
+                   "\"-\", and starts with a letter or digit");
+  }
+  if (absl::StripAsciiWhitespace(spec.command()).empty() != spec.has_trainer()) {
+    return Invalid("command: give either `command`, which starts your script, or `trainer`");
+  }
+  if (spec.command().find('\0') != std::string::npos) return Invalid("command: holds a zero byte");
+  if (spec.metric().empty()) return Invalid("metric: is required");
+  if (const absl::Status status = CheckMetricName(spec.metric()); !status.ok()) {
+    return Invalid("metric: ", status.message());
+  }
+  LINEAL_RETURN_IF_ERROR(CheckWord("mode", spec.mode(), {"min", "max"}));
+  return CheckWord("algorithm", spec.algorithm(), {"pbt"});
+}
+
+absl::Status NormalizeLength(v1::StudySpec& spec) {
+  const std::string unit(UnitOf(spec));
+  const bool in_steps = unit == "steps";
+  if (spec.has_steps() + spec.has_epochs() + spec.space().count("steps") +
+          spec.space().count("epochs") !=
+      1) {
+    return Invalid(unit, ": give the length of a run once, as either `steps` or `epochs`");
+  }
+  double shortest = in_steps ? static_cast<double>(spec.steps()) : spec.epochs();
+  double longest = shortest;
+  std::string key = unit;
+  if (const auto searched = spec.space().find(unit); searched != spec.space().end()) {
+    key = "space." + unit;
+    LINEAL_ASSIGN_OR_RETURN(const Dimension lengths, Dimension::Create(unit, searched->second));
+    if (!lengths.is_numeric() || (in_steps && !lengths.is_whole())) {
+      return Invalid(key, ": must be ", in_steps ? "whole numbers" : "numbers");
+    }
+    if (searched->second.mutable_()) return Invalid(key, ".mutable: a length is never mutated");
+    shortest = lengths.low();
+    longest = lengths.high();
+  }
+  const double least = in_steps ? 1 : 1e-6;
+  const double most = in_steps ? kMaxSteps : kMaxEpochs;
+  LINEAL_RETURN_IF_ERROR(CheckRange(key, shortest, least, most));
+  LINEAL_RETURN_IF_ERROR(CheckRange(key, longest, least, most));
+
+  if (!spec.has_perturbation_interval()) {
+    spec.set_perturbation_interval(in_steps || longest >= 4 ? std::ceil(longest / 10)
+                                                            : longest / 8);
+  }
+  const double interval = spec.perturbation_interval();
+  if (in_steps && interval != std::floor(interval)) {
+    return Invalid("perturbation_interval: counts steps, so it must be a whole number");
+  }
+  return CheckRange("perturbation_interval", interval, in_steps ? 1 : 1e-7, most);
+}
+
+absl::Status CheckSpace(const v1::StudySpec& spec) {
+  if (spec.space_size() > kMaxParameters) {
+    return Invalid("space: holds more than ", kMaxParameters, " hyperparameters");
+  }
+  LINEAL_ASSIGN_OR_RETURN(const Space space, Space::Create(spec, Timeline(spec, 0)));
+  for (const Dimension& dimension : space.dimensions()) {
+    const std::string& name = dimension.name();
+    if (!IsName(name, "._-/")) {
+      return Invalid("space.", name, ": a name may hold up to ", kMaxNameBytes,
+                     " letters, digits, \".\", \"_\", \"-\" and \"/\"");
+    }
+    if (name == "step" || name == "trial" || name == "state" || name == "score") {
+      return Invalid("space.", name, ": this name is taken by a column of Lineal's tables");
+    }
+    if ((name == kLearningRate || name == kWeightDecay || name == kWarmupSteps) &&
+        (!dimension.is_numeric() || dimension.low() < 0)) {
+      return Invalid("space.", name, ": must be numbers that are not negative");
+    }
+  }
+  if (space.GridSize() > spec.population()) {
+    return Invalid("population: must be at least ", space.GridSize(), " to cover the grids");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeResources(v1::Resources& resources) {
+  if (!resources.has_cpus()) resources.set_cpus(1);
+  LINEAL_RETURN_IF_ERROR(CheckRange("resources.cpus", resources.cpus(), 1, 4096));
+  const double gpus = resources.gpus();
+  LINEAL_RETURN_IF_ERROR(CheckRange("resources.gpus", gpus, 0, 64));
+  if (gpus > 1 && gpus != std::floor(gpus)) {
+    return Invalid("resources.gpus: must be a whole number, or a fraction of one GPU");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status NormalizePbt(v1::PbtSettings& pbt) {
+  if (!pbt.has_quantile()) pbt.set_quantile(0.25);
+  if (!pbt.has_resample_probability()) pbt.set_resample_probability(0.25);
+  if (pbt.factors().empty()) {
+    for (const double factor : {0.8, 1.2}) pbt.add_factors(factor);
+  }
+  for (const double factor : pbt.factors()) {
+    if (!(factor > 0) || !std::isfinite(factor) || factor == 1) {
+      return Invalid("pbt.factors: must be numbers above 0, other than 1");
+    }
+  }
+  LINEAL_RETURN_IF_ERROR(CheckRange("pbt.quantile", pbt.quantile(), 0, 0.5));
+  LINEAL_RETURN_IF_ERROR(CheckRange("pbt.burn_in", pbt.burn_in(), 0, kMaxSteps));
+  return CheckRange("pbt.resample_probability", pbt.resample_probability(), 0, 1);
+}
+
+absl::Status CheckVariable(const std::string& key, const std::string& name) {
+  if (!IsName(name, "_") || absl::ascii_isdigit(name.front())) {
+    return Invalid(key, ": \"", name.substr(0, name.find('=')),
+                   "\" must be just the name of an environment variable");
+  }
+  if (name.starts_with("LINEAL_") || name == "CUDA_VISIBLE_DEVICES") {
+    return Invalid(key, ": ", name, " is set by Lineal");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEnvironment(const v1::StudySpec& spec) {
+  for (const auto& [name, value] : spec.env()) {
+    LINEAL_RETURN_IF_ERROR(CheckVariable("env." + name, name));
+    if (value.find('\0') != value.npos) return Invalid("env.", name, ": holds a zero byte");
+  }
+  for (const std::string& name : spec.secrets()) {
+    LINEAL_RETURN_IF_ERROR(CheckVariable("secrets", name));
+    if (spec.env().contains(name)) return Invalid("env.", name, ": is also named as a secret");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec) {
+  if (!spec.has_population()) spec.set_population(8);
+  if (!spec.has_max_retries()) spec.set_max_retries(2);
+  if (!spec.has_diagnostics_interval()) spec.set_diagnostics_interval(100);
+  LINEAL_RETURN_IF_ERROR(CheckIdentity(spec));
+  LINEAL_RETURN_IF_ERROR(CheckRange("population", spec.population(), 1, kMaxPopulation));
+  LINEAL_RETURN_IF_ERROR(CheckRange("max_retries", spec.max_retries(), 0, 100));
+  LINEAL_RETURN_IF_ERROR(CheckRange("keep_checkpoints", spec.keep_checkpoints(), 0, 1000));
+  LINEAL_RETURN_IF_ERROR(
+      CheckRange("diagnostics_interval", spec.diagnostics_interval(), 0, kMaxSteps));
+  LINEAL_RETURN_IF_ERROR(NormalizeLength(spec));
+  LINEAL_RETURN_IF_ERROR(CheckSpace(spec));
+  LINEAL_RETURN_IF_ERROR(NormalizeResources(*spec.mutable_resources()));
+  LINEAL_RETURN_IF_ERROR(NormalizePbt(*spec.mutable_pbt()));
+  LINEAL_RETURN_IF_ERROR(CheckEnvironment(spec));
+  return spec.has_trainer() ? NormalizeTrainer(job_dir, spec) : absl::OkStatus();
+}
+
+std::vector<std::string> ChangedKeys(const v1::StudySpec& a, const v1::StudySpec& b) {
+  std::vector<std::string> keys;
+  const google::protobuf::Descriptor& type = *v1::StudySpec::descriptor();
+  for (int i = 0; i < type.field_count(); ++i) {
+    const std::vector field = {type.field(i)};
+    if (!google::protobuf::util::MessageDifferencer().CompareWithFields(a, b, field, field)) {
+      keys.emplace_back(type.field(i)->name());
+    }
+  }
+  return keys;
+}
+
+}  // namespace lineal

@@ -1,0 +1,23 @@
+// Checking a StudySpec and filling in its defaults.
+#ifndef LINEAL_COMMON_SPEC_H_
+#define LINEAL_COMMON_SPEC_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lineal/v1/spec.pb.h"
+
+namespace lineal {
+
+// Doing it twice changes nothing. An error's message starts with the key, as in
+// "resources.cpus: ...". `job_dir` is empty for a job that came without a file.
+absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec);
+
+// The top-level keys in which two specs differ.
+std::vector<std::string> ChangedKeys(const v1::StudySpec& a, const v1::StudySpec& b);
+
+}  // namespace lineal
+
+#endif  // LINEAL_COMMON_SPEC_H_

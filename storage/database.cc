@@ -1,0 +1,154 @@
+#include "storage/database.h"
+
+#include "common/failure.h"
+#include "common/series.h"
+#include "common/status.h"
+#include "storage/schema.h"
+
+namespace lineal {
+namespace {
+
+constexpr int kChunkValues = 4096;
+constexpr int kChunkHistograms = 32;
+
+std::vector<std::string> Texts(Sqlite::Rows&& row) {
+  std::vector<std::string> texts;
+  while (row.Next()) texts.push_back(row.Text(0));
+  return texts;
+}
+
+}  // namespace
+
+absl::StatusOr<Database> Database::Open(const fs::path& path) {
+  LINEAL_ASSIGN_OR_RETURN(auto sql, Sqlite::Open(path, Sqlite::Mode::kWrite));
+  LINEAL_RETURN_IF_ERROR(Migrate(*sql, Migrations()));
+  Database db(std::move(sql));
+  db.Begin();
+  std::vector<int64_t> running;
+  for (auto row = db.sql().Query("SELECT id FROM attempts WHERE state = 'running'"); row.Next();) {
+    running.push_back(row.Int(0));
+  }
+  for (const int64_t attempt : running) db.FailAttempt(attempt, Lost("The scheduler stopped"));
+  LINEAL_RETURN_IF_ERROR(db.Commit());
+  return db;
+}
+
+void Database::Begin() { sql_->Run("BEGIN"); }
+
+absl::Status Database::Commit() {
+  sql_->Run("COMMIT");
+  return sql_->status();
+}
+
+int64_t Database::AddStudy(const v1::Study& study, const std::string& request_id) {
+  return sql_->Int("INSERT INTO studies (name, request_id, data) VALUES (?, ?, ?) RETURNING id",
+                   study.name(), request_id, study);
+}
+
+void Database::UpdateStudy(int64_t id, const v1::Study& study) {
+  sql_->Run("UPDATE studies SET data = ? WHERE id = ?", study, id);
+}
+
+void Database::DeleteStudy(int64_t id) {
+  sql_->Run("DELETE FROM studies WHERE id = ?", id);
+  sql_->Run("PRAGMA incremental_vacuum");
+}
+
+void Database::PutTrial(int64_t study, const v1::Trial& trial, int64_t newest_segment) {
+  sql_->Run("REPLACE INTO trials VALUES (?, ?, ?, ?)", study, trial.id(), newest_segment, trial);
+}
+
+std::vector<Database::TrialRecord> Database::LoadTrials(int64_t study) {
+  std::vector<TrialRecord> trials;
+  auto row = sql_->Query(
+      "SELECT t.data, s.data FROM trials t JOIN segments s ON s.id = t.segment "
+      "WHERE t.study = ? ORDER BY t.id",
+      study);
+  while (row.Next()) trials.push_back({row.Parse<v1::Trial>(0), row.Parse<v1::Segment>(1)});
+  return trials;
+}
+
+void Database::PutSegment(int64_t study, v1::Segment& segment) {
+  if (segment.id() == 0) {
+    segment.set_id(
+        sql_->Int("INSERT INTO segments (study, trial, data) VALUES (?, ?, x'') RETURNING id",
+                  study, segment.trial()));
+  }
+  sql_->Run("UPDATE segments SET data = ? WHERE id = ?", segment, segment.id());
+}
+
+int64_t Database::AddAttempt(int64_t segment, const std::string& worker) {
+  return sql_->Int(
+      "INSERT INTO attempts (segment, worker, state, last_step) VALUES (?, ?, 'running', 0) "
+      "RETURNING id",
+      segment, worker);
+}
+
+int64_t Database::AddPoints(int64_t attempt, const v1::Series& series) {
+  if (PointCount(series) == 0) return 0;
+  int64_t first = series.first_step();
+  int64_t last = first + PointCount(series) - 1;
+  if (!series.steps().empty()) {
+    first = std::ranges::min(series.steps());
+    last = std::ranges::max(series.steps());
+  }
+  sql_->Run(
+      "INSERT INTO chunks (attempt, name, first_step, last_step, histograms, data) "
+      "VALUES (?, ?, ?, ?, ?, ?)",
+      attempt, series.name(), first, last, !series.histograms().empty(), series);
+  return last;
+}
+
+void Database::SetProgress(int64_t attempt, int64_t last_step) {
+  sql_->Run("UPDATE attempts SET last_step = ? WHERE id = ?", last_step, attempt);
+}
+
+void Database::CommitAttempt(int64_t attempt, int64_t last_step) {
+  sql_->Run("UPDATE attempts SET state = 'committed', last_step = ? WHERE id = ?", last_step,
+            attempt);
+  for (const std::string& name :
+       Texts(sql_->Query("SELECT name FROM chunks WHERE attempt = ? GROUP BY name "
+                         "HAVING count(*) > 1 OR max(last_step) > ?",
+                         attempt, last_step))) {
+    const v1::Series whole = ReadSeries(*sql_, attempt, name, 1, last_step);
+    sql_->Run("DELETE FROM chunks WHERE attempt = ? AND name = ?", attempt, name);
+    const int count = PointCount(whole);
+    const int full = whole.histograms().empty() ? kChunkValues : kChunkHistograms;
+    for (int start = 0; start < count; start += full) {
+      v1::Series chunk;
+      for (int i = start; i < std::min(count, start + full); ++i) AppendPoint(whole, i, chunk);
+      AddPoints(attempt, chunk);
+    }
+  }
+}
+
+void Database::FailAttempt(int64_t attempt, const v1::Failure& failure) {
+  sql_->Run("DELETE FROM chunks WHERE attempt = ?", attempt);
+  sql_->Run("UPDATE attempts SET state = 'failed', failure = ? WHERE id = ?", failure, attempt);
+}
+
+void Database::AddLog(int64_t study, int trial, absl::Time time, std::string_view text) {
+  // A process may still write after its study is deleted.
+  sql_->Run(
+      "INSERT INTO logs (study, trial, unix_micros, text) "
+      "SELECT id, ?, ?, ? FROM studies WHERE id = ?",
+      trial, absl::ToUnixMicros(time), text, study);
+}
+
+void Database::AddHold(int64_t study, const std::string& digest) {
+  sql_->Run("INSERT INTO holds VALUES (?, ?)", study, digest);
+}
+
+void Database::RemoveHold(int64_t study, const std::string& digest) {
+  sql_->Run("DELETE FROM holds WHERE study = ? AND digest = ?", study, digest);
+}
+
+std::vector<std::string> Database::Holds(int64_t study) {
+  return Texts(sql_->Query("SELECT digest FROM holds WHERE study = ?", study));
+}
+
+std::vector<std::string> Database::AllHolds() {
+  return Texts(sql_->Query("SELECT digest FROM holds"));
+}
+
+}  // namespace lineal

@@ -1,0 +1,228 @@
+#include "storage/history.h"
+
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/series.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/study_state.h"
+#include "storage/queries.h"
+
+namespace lineal {
+namespace {
+
+// Keeps a message under the 4 MiB that gRPC clients accept by default.
+constexpr int64_t kMessagePoints = 200'000;
+constexpr int64_t kHistogramWeight = 200;
+
+// A segment's part in a history.
+struct Link {
+  v1::Segment segment;
+  int64_t attempt = 0;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  std::vector<std::string> metrics;
+};
+
+struct Plan {
+  std::vector<Link> links;
+  v1::ReadHistoryResponse header;
+  int64_t window_steps = std::numeric_limits<int64_t>::max();
+};
+
+// Nothing if the segment has no step in a history.
+std::optional<Link> ReadLink(Sqlite& db, int64_t segment, bool live) {
+  auto row = db.Query(
+      "SELECT s.data, a.id, a.last_step FROM segments s JOIN attempts a ON a.segment = s.id "
+      "WHERE s.id = ? AND a.last_step > 0 AND (a.state = 'committed' OR a.state = 'running' AND ?)",
+      segment, live);
+  if (!row.Next()) return std::nullopt;
+  Link link{row.Parse<v1::Segment>(0), row.Int(1)};
+  link.first_step = link.segment.start_step() + 1;
+  link.last_step = row.Int(2);
+  return link;
+}
+
+absl::StatusOr<std::vector<Link>> ReadChain(Sqlite& db, const StudyRecord& record,
+                                            const v1::ReadHistoryRequest& request, bool live) {
+  int trial = request.trial();
+  int64_t newest = std::numeric_limits<int64_t>::max();
+  if (request.best()) {
+    LINEAL_ASSIGN_OR_RETURN(const v1::Best best, BestAt(record.study, 0));
+    trial = best.trial();
+    newest = best.segment();
+  }
+  LINEAL_RETURN_IF_ERROR(CheckTrial(db, record.id, trial));
+
+  std::vector<Link> links;  // From the newest.
+  auto own =
+      db.Query("SELECT id FROM segments WHERE study = ? AND trial = ? AND id <= ? ORDER BY id DESC",
+               record.id, trial, newest);
+  while ((links.empty() || !request.lineage()) && own.Next()) {
+    if (std::optional<Link> link = ReadLink(db, own.Int(0), live)) links.push_back(*link);
+  }
+  while (request.lineage() && !links.empty() && links.back().segment.parent() != 0) {
+    std::optional<Link> parent = ReadLink(db, links.back().segment.parent(), false);
+    if (!parent) return absl::DataLossError("A segment's parent is missing from the database");
+    links.push_back(*std::move(parent));
+  }
+  std::ranges::reverse(links);
+  return links;
+}
+
+bool Matches(const std::string& pattern, const std::string& name) {
+  return pattern == name ||
+         (pattern.ends_with('*') && name.starts_with(pattern.substr(0, pattern.size() - 1)));
+}
+
+// Picks the metrics, and how many steps of them fit in a message.
+absl::Status PlanMetrics(Sqlite& db, const v1::StudySpec& spec,
+                         const v1::ReadHistoryRequest& request, Plan& plan) {
+  std::map<std::string, int64_t> weights;
+  std::set<std::string> known = {spec.metric()};
+  for (Link& link : plan.links) {
+    for (const SeriesInfo& series : ListSeries(db, link.attempt)) {
+      known.insert(series.name);
+      const auto names_it = [&](const std::string& name) { return Matches(name, series.name); };
+      if (request.metrics().empty() ? series.histograms
+                                    : std::ranges::none_of(request.metrics(), names_it)) {
+        continue;
+      }
+      link.metrics.push_back(series.name);
+      weights[series.name] = series.histograms ? kHistogramWeight : 1;
+    }
+  }
+  for (const std::string& name : request.metrics()) {
+    if (known.contains(name) || name.ends_with('*') || plan.links.empty()) continue;
+    return absl::NotFoundError(absl::StrCat("This history has no metric \"", name, "\".",
+                                            DidYouMean(name, {known.begin(), known.end()})));
+  }
+  int64_t total = 1;
+  for (const auto& [name, weight] : weights) {
+    plan.header.add_metric_names(name);
+    total += weight;
+  }
+  plan.window_steps = kMessagePoints / total + 1;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Plan> MakePlan(Sqlite& db, const v1::ReadHistoryRequest& request, bool live) {
+  db.Run("BEGIN");
+  const absl::Cleanup end = [&] { db.Run("COMMIT"); };
+  Plan plan;
+  LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request.study()));
+  LINEAL_ASSIGN_OR_RETURN(plan.links, ReadChain(db, record, request, live));
+  if (!request.segments_only()) {
+    LINEAL_RETURN_IF_ERROR(PlanMetrics(db, record.study.spec(), request, plan));
+  }
+  std::set<std::string> params;
+  for (Link& link : plan.links) {
+    for (const auto& param : link.segment.params()) params.insert(param.first);
+    link.first_step = std::max(link.first_step, request.first_step());
+    if (request.last_step() > 0) link.last_step = std::min(link.last_step, request.last_step());
+  }
+  std::erase_if(plan.links, [](const Link& link) { return link.first_step > link.last_step; });
+  plan.header.mutable_param_names()->Assign(params.begin(), params.end());
+  LINEAL_RETURN_IF_ERROR(db.status());
+  return plan;
+}
+
+// Passes on each window of the plan, with the points that `fill` puts in. It stops at the first
+// window that `fill` cannot give.
+absl::Status ForEachWindow(
+    const Plan& plan,
+    absl::FunctionRef<absl::StatusOr<bool>(const Link&, v1::ReadHistoryResponse&)> fill,
+    HistorySink sink) {
+  v1::ReadHistoryResponse window;
+  for (const Link& link : plan.links) {
+    *window.mutable_segment() = link.segment;
+    for (int64_t first = link.first_step; first <= link.last_step; first = window.last_step() + 1) {
+      window.set_first_step(first);
+      window.set_last_step(first + std::min(plan.window_steps - 1, link.last_step - first));
+      window.clear_series();
+      LINEAL_ASSIGN_OR_RETURN(const bool filled, fill(link, window));
+      if (!filled) return absl::OkStatus();
+      LINEAL_RETURN_IF_ERROR(sink(window));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadAllPoints(Sqlite& db, const Plan& plan, HistorySink sink) {
+  const auto fill = [&](const Link& link, v1::ReadHistoryResponse& window) -> absl::StatusOr<bool> {
+    db.Run("BEGIN");
+    const bool counts =
+        db.Int("SELECT state != 'failed' FROM attempts WHERE id = ?", link.attempt) != 0;
+    for (const std::string& name : link.metrics) {
+      v1::Series series =
+          ReadSeries(db, link.attempt, name, window.first_step(), window.last_step());
+      if (PointCount(series) > 0) *window.add_series() = std::move(series);
+    }
+    db.Run("COMMIT");
+    LINEAL_RETURN_IF_ERROR(db.status());
+    if (!counts && link.segment.state() == v1::Segment::STATE_COMMITTED) {
+      return absl::AbortedError("The study was deleted while its history was read");
+    }
+    return counts;
+  };
+  return ForEachWindow(plan, fill, sink);
+}
+
+absl::Status ReadSomePoints(Sqlite& db, const Plan& plan, int max_points, HistorySink sink) {
+  std::map<std::string, Downsampler> samplers;
+  LINEAL_RETURN_IF_ERROR(ReadAllPoints(db, plan, [&](const v1::ReadHistoryResponse& window) {
+    for (const v1::Series& series : window.series()) {
+      samplers
+          .try_emplace(series.name(), plan.links.front().first_step, plan.links.back().last_step,
+                       max_points)
+          .first->second.Add(series);
+    }
+    return absl::OkStatus();
+  }));
+  std::vector<std::pair<v1::Series, int>> picks;  // Each with the next point to send.
+  picks.reserve(samplers.size());
+  for (auto& [name, sampler] : samplers) picks.emplace_back(sampler.Finish(), 0);
+  const auto fill = [&](const Link&, v1::ReadHistoryResponse& window) -> absl::StatusOr<bool> {
+    for (auto& [picked, next] : picks) {
+      v1::Series part;
+      while (next < PointCount(picked) && StepAt(picked, next) <= window.last_step()) {
+        AppendPoint(picked, next++, part);
+      }
+      if (PointCount(part) > 0) *window.add_series() = std::move(part);
+    }
+    return true;
+  };
+  return ForEachWindow(plan, fill, sink);
+}
+
+}  // namespace
+
+absl::Status CheckTrial(Sqlite& db, int64_t study, int trial) {
+  const int64_t last = db.Int("SELECT max(id) FROM trials WHERE study = ?", study);
+  LINEAL_RETURN_IF_ERROR(db.status());
+  if (trial >= 0 && trial <= last) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("There is no trial ", trial, ". The trials are 0 to ", last, "."));
+}
+
+absl::Status ReadHistory(Sqlite& db, const v1::ReadHistoryRequest& request, bool live,
+                         HistorySink sink) {
+  if (request.max_points() != 0 && request.max_points() < 3) {
+    return Invalid("max_points must be at least 3");
+  }
+  if (request.first_step() < 0 || request.last_step() < 0 ||
+      (request.last_step() > 0 && request.first_step() > request.last_step())) {
+    return Invalid("The steps ", request.first_step(), " to ", request.last_step(),
+                   " are not a range");
+  }
+  LINEAL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(db, request, live));
+  LINEAL_RETURN_IF_ERROR(sink(plan.header));
+  return request.max_points() > 0 ? ReadSomePoints(db, plan, request.max_points(), sink)
+                                  : ReadAllPoints(db, plan, sink);
+}
+
+}  // namespace lineal

@@ -1,0 +1,23 @@
+#ifndef LINEAL_STORAGE_HISTORY_H_
+#define LINEAL_STORAGE_HISTORY_H_
+
+#include "absl/functional/function_ref.h"
+#include "lineal/v1/study_service.pb.h"
+#include "storage/sqlite.h"
+
+namespace lineal {
+
+// An error ends the reading.
+using HistorySink = absl::FunctionRef<absl::Status(const v1::ReadHistoryResponse&)>;
+
+// Answers StudyService.ReadHistory. Without `live`, running attempts are left out, as they must be
+// when no scheduler will commit them. No transaction is open while `sink` runs.
+absl::Status ReadHistory(Sqlite& db, const v1::ReadHistoryRequest& request, bool live,
+                         HistorySink sink);
+
+// NOT_FOUND unless the study has this trial.
+absl::Status CheckTrial(Sqlite& db, int64_t study, int trial);
+
+}  // namespace lineal
+
+#endif  // LINEAL_STORAGE_HISTORY_H_

@@ -1,0 +1,106 @@
+#include "storage/queries.h"
+
+#include "common/series.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/timestamp.h"
+#include "storage/schema.h"
+
+namespace lineal {
+namespace {
+
+constexpr size_t kLogPageBytes = 1 << 20;
+
+StudyRecord ToRecord(const Sqlite::Rows& row) {
+  return {row.Int(0), row.Text(1), row.Parse<v1::Study>(2)};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const fs::path& path) {
+  if (std::error_code error; fs::exists(path, error) || error) {
+    LINEAL_ASSIGN_OR_RETURN(auto db, Sqlite::Open(path, Sqlite::Mode::kRead));
+    LINEAL_ASSIGN_OR_RETURN(const size_t version, ReadVersion(*db, Migrations()));
+    if (version == Migrations().size()) return db;
+    if (version > 0) return Refused("Start `lineal scheduler` once to upgrade ", path.native());
+  }
+  LINEAL_ASSIGN_OR_RETURN(auto empty, Sqlite::Open(":memory:", Sqlite::Mode::kWrite));
+  LINEAL_RETURN_IF_ERROR(Migrate(*empty, Migrations()));
+  return empty;
+}
+
+absl::StatusOr<StudyRecord> FindStudy(Sqlite& db, const std::string& name) {
+  if (auto row = db.Query("SELECT id, request_id, data FROM studies WHERE name = ?", name);
+      row.Next()) {
+    StudyRecord record = ToRecord(row);
+    LINEAL_RETURN_IF_ERROR(db.status());
+    return record;
+  }
+  std::vector<std::string> names;
+  for (auto row = db.Query("SELECT name FROM studies"); row.Next();) names.push_back(row.Text(0));
+  LINEAL_RETURN_IF_ERROR(db.status());
+  return absl::NotFoundError(
+      absl::StrCat("There is no study \"", name, "\".", DidYouMean(name, names)));
+}
+
+std::vector<StudyRecord> ReadStudies(Sqlite& db, int64_t after_id, int64_t limit) {
+  std::vector<StudyRecord> records;
+  auto row = db.Query("SELECT id, request_id, data FROM studies WHERE id > ? ORDER BY id LIMIT ?",
+                      after_id, limit);
+  while (row.Next()) records.push_back(ToRecord(row));
+  return records;
+}
+
+std::vector<v1::Trial> ReadTrials(Sqlite& db, int64_t study, int64_t first_id, int64_t limit) {
+  std::vector<v1::Trial> trials;
+  auto row = db.Query("SELECT data FROM trials WHERE study = ? AND id >= ? ORDER BY id LIMIT ?",
+                      study, first_id, limit);
+  while (row.Next()) trials.push_back(row.Parse<v1::Trial>(0));
+  return trials;
+}
+
+int64_t LastCommittedStep(Sqlite& db, int64_t study, int trial) {
+  return db.Int(
+      "SELECT max(a.last_step) FROM segments s JOIN attempts a ON a.segment = s.id "
+      "WHERE s.study = ? AND s.trial = ? AND a.state = 'committed'",
+      study, trial);
+}
+
+std::vector<v1::LogEntry> ReadLogs(Sqlite& db, int64_t study, std::optional<int> trial,
+                                   int64_t after_id) {
+  std::vector<v1::LogEntry> entries;
+  auto row = db.Query(
+      "SELECT id, trial, unix_micros, text FROM logs "
+      "WHERE study = ?1 AND id > ?2 AND ?3 IN (-1, trial) ORDER BY id",
+      study, after_id, trial.value_or(-1));
+  for (size_t bytes = 0; bytes < kLogPageBytes && row.Next();) {
+    v1::LogEntry& entry = entries.emplace_back();
+    entry.set_id(row.Int(0));
+    entry.set_trial(row.Int(1));
+    *entry.mutable_time() = ToTimestamp(absl::FromUnixMicros(row.Int(2)));
+    entry.set_text(row.Text(3));
+    bytes += entry.ByteSizeLong();
+  }
+  return entries;
+}
+
+v1::Series ReadSeries(Sqlite& db, int64_t attempt, const std::string& name, int64_t first_step,
+                      int64_t last_step) {
+  std::vector<v1::Series> parts;
+  auto row = db.Query(
+      "SELECT data FROM chunks WHERE id IN (SELECT id FROM chunks "
+      "WHERE attempt = ? AND name = ? AND last_step >= ? AND first_step <= ?) ORDER BY id",
+      attempt, name, first_step, last_step);
+  while (row.Next()) parts.push_back(row.Parse<v1::Series>(0));
+  return MergeSeries(parts, first_step, last_step);
+}
+
+std::vector<SeriesInfo> ListSeries(Sqlite& db, int64_t attempt) {
+  std::vector<SeriesInfo> series;
+  auto row =
+      db.Query("SELECT name, min(histograms) FROM chunks WHERE attempt = ? GROUP BY name", attempt);
+  while (row.Next()) series.push_back({row.Text(0), row.Int(1) != 0});
+  return series;
+}
+
+}  // namespace lineal

@@ -1,0 +1,50 @@
+#ifndef LINEAL_STORAGE_QUERIES_H_
+#define LINEAL_STORAGE_QUERIES_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lineal/v1/study.pb.h"
+#include "storage/sqlite.h"
+
+namespace lineal {
+
+struct StudyRecord {
+  int64_t id = 0;
+  std::string request_id;
+  v1::Study study;
+};
+
+// A connection for reading. Where no scheduler has stored anything yet, it shows no studies.
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const fs::path& path);
+
+// NOT_FOUND names the nearest study.
+absl::StatusOr<StudyRecord> FindStudy(Sqlite& db, const std::string& name);
+
+// The functions below leave errors in the connection's status.
+
+std::vector<StudyRecord> ReadStudies(Sqlite& db, int64_t after_id, int64_t limit);
+
+std::vector<v1::Trial> ReadTrials(Sqlite& db, int64_t study, int64_t first_id, int64_t limit);
+
+int64_t LastCommittedStep(Sqlite& db, int64_t study, int trial);
+
+// As many entries as fit in about a megabyte, and at least one if there is one.
+std::vector<v1::LogEntry> ReadLogs(Sqlite& db, int64_t study, std::optional<int> trial,
+                                   int64_t after_id);
+
+// An attempt's points of one metric within the given steps, in order.
+v1::Series ReadSeries(Sqlite& db, int64_t attempt, const std::string& name, int64_t first_step,
+                      int64_t last_step);
+
+struct SeriesInfo {
+  std::string name;
+  bool histograms = false;
+};
+std::vector<SeriesInfo> ListSeries(Sqlite& db, int64_t attempt);
+
+}  // namespace lineal
+
+#endif  // LINEAL_STORAGE_QUERIES_H_
