@@ -1,0 +1,22 @@
+// Turning what a trial reports at the end of a segment into scores.
+#ifndef LINEAL_SCHEDULER_CORE_RESULTS_H_
+#define LINEAL_SCHEDULER_CORE_RESULTS_H_
+
+#include "lineal/worker/v1/worker_service.pb.h"
+#include "storage/database.h"
+
+namespace lineal {
+
+// Adds the result's metrics to the attempt's last step, and returns the segment as it is once
+// committed. NOT_FOUND if the study's metric is missing; INVALID_ARGUMENT if the result is
+// malformed.
+absl::StatusOr<v1::Segment> ScoreResult(Database& db, const v1::StudySpec& spec, int64_t attempt,
+                                        v1::Segment segment, const worker::v1::Result& result);
+
+// Enters a committed segment's candidates into the study's `best` and `next_best`. The outcome does
+// not depend on the order in which segments are entered.
+void EnterCandidates(const v1::Segment& segment, v1::Study& study);
+
+}  // namespace lineal
+
+#endif  // LINEAL_SCHEDULER_CORE_RESULTS_H_

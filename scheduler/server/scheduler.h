@@ -1,0 +1,41 @@
+#ifndef LINEAL_SCHEDULER_SERVER_SCHEDULER_H_
+#define LINEAL_SCHEDULER_SERVER_SCHEDULER_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "common/home.h"
+
+namespace lineal {
+
+// Serves a data folder over gRPC until it is destroyed.
+class Scheduler {
+ public:
+  struct Options {
+    std::string listen = "127.0.0.1:0";
+    // A worker that is silent for this long loses its attempts.
+    absl::Duration lease_timeout = absl::Seconds(30);
+  };
+
+  // ALREADY_EXISTS if another scheduler has the folder.
+  static absl::StatusOr<std::unique_ptr<Scheduler>> Start(const Home& home, const Options& options);
+
+  // Answers only queries. It takes no lock and leaves no address or token in the folder.
+  static absl::StatusOr<std::unique_ptr<Scheduler>> StartReadOnly(const Home& home);
+
+  ~Scheduler();
+
+  Endpoint endpoint() const;
+
+ private:
+  struct Parts;
+  explicit Scheduler(const Home& home);
+  absl::Status Serve(const std::string& address);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lineal
+
+#endif  // LINEAL_SCHEDULER_SERVER_SCHEDULER_H_

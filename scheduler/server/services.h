@@ -1,0 +1,31 @@
+// The gRPC services. Each call checks the token first.
+#ifndef LINEAL_SCHEDULER_SERVER_SERVICES_H_
+#define LINEAL_SCHEDULER_SERVER_SERVICES_H_
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "common/home.h"
+#include "grpcpp/impl/service_type.h"
+
+namespace lineal {
+
+class Engine;
+
+// What the services work on. It outlives them.
+struct Backend {
+  Home home;
+  std::string token;
+  // Null where the data folder is only read. Only StudyService can do without.
+  Engine* engine = nullptr;
+  std::atomic<bool> stopping = false;
+};
+
+std::unique_ptr<grpc::Service> NewStudyService(const Backend& backend);
+std::unique_ptr<grpc::Service> NewFolderService(const Backend& backend);
+std::unique_ptr<grpc::Service> NewWorkerService(const Backend& backend);
+
+}  // namespace lineal
+
+#endif  // LINEAL_SCHEDULER_SERVER_SERVICES_H_

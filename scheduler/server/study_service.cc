@@ -1,0 +1,285 @@
+#include <optional>
+
+#include "absl/strings/numbers.h"
+#include "common/job_file.h"
+#include "common/rpc.h"
+#include "common/spec.h"
+#include "common/status.h"
+#include "common/study_state.h"
+#include "lineal/v1/study_service.grpc.pb.h"
+#include "scheduler/server/engine.h"
+#include "scheduler/server/services.h"
+#include "storage/folder_transfer.h"
+#include "storage/history.h"
+
+namespace lineal {
+namespace {
+
+using grpc::ServerContext;
+using grpc::ServerWriter;
+
+constexpr int kMaxPageSize = 1000;
+// Keeps a page under the 4 MiB that gRPC clients accept by default.
+constexpr size_t kPageBytes = 2 << 20;
+// How soon a stream notices that its client has gone.
+constexpr absl::Duration kPoll = absl::Milliseconds(100);
+// A stream reads the database no more often than this.
+constexpr absl::Duration kQuietPeriod = absl::Milliseconds(10);
+
+struct Page {
+  int64_t start = 0;
+  size_t size = kMaxPageSize;
+};
+
+template <typename Request>
+absl::StatusOr<Page> ReadPage(const Request& request) {
+  Page page;
+  if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &page.start)) {
+    return Invalid("page_token is not one that this service gave out");
+  }
+  if (request.page_size() < 0) return Invalid("page_size is negative");
+  if (request.page_size() > 0) page.size = std::min(request.page_size(), kMaxPageSize);
+  return page;
+}
+
+template <typename Message>
+absl::Status Write(ServerWriter<Message>& writer, const Message& message) {
+  return writer.Write(message) ? absl::OkStatus() : absl::CancelledError("The client has gone");
+}
+
+absl::StatusOr<v1::StudySpec> SpecOf(const v1::CreateStudyRequest& request) {
+  if (request.has_job_text()) return ParseJob(request.job_text(), "job_text", {});
+  if (!request.has_spec()) return Invalid("The request needs `spec` or `job_text`");
+  if (request.spec().ByteSizeLong() > kMaxJobBytes) return Invalid("A job may be at most 1 MiB");
+  v1::StudySpec spec = request.spec();
+  LINEAL_RETURN_IF_ERROR(NormalizeSpec({}, spec));
+  return spec;
+}
+
+class StudyService final : public v1::StudyService::Service {
+ public:
+  explicit StudyService(const Backend& backend) : backend_(backend) {}
+
+  grpc::Status CreateStudy(ServerContext* context, const v1::CreateStudyRequest* request,
+                           v1::Study* study) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_ASSIGN_OR_RETURN(const v1::StudySpec spec, SpecOf(*request));
+      const std::string& digest = request->code().digest();
+      FolderRef code;
+      LINEAL_RETURN_IF_ERROR(Change([&](Core& core, absl::Time now) {
+        code = backend_.engine->archive().Claim(digest);
+        if (!digest.empty() && code == nullptr) {
+          return Refused("The snapshot is not stored. Send it with FolderService.PutFolder first.");
+        }
+        return core.Create(spec, request->code(), request->request_id(), now);
+      }));
+      return Read(db, spec.name(), *study);
+    });
+  }
+
+  grpc::Status GetStudy(ServerContext* context, const v1::GetStudyRequest* request,
+                        v1::Study* study) override {
+    return Serve(context, [&](Sqlite& db) { return Read(db, request->study(), *study); });
+  }
+
+  grpc::Status ListStudies(ServerContext* context, const v1::ListStudiesRequest* request,
+                           v1::ListStudiesResponse* response) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_ASSIGN_OR_RETURN(const Page page, ReadPage(*request));
+      size_t bytes = 0;
+      for (StudyRecord& record : ReadStudies(db, page.start - 1, page.size + 1)) {
+        if (response->studies_size() == static_cast<int>(page.size) || bytes > kPageBytes) {
+          response->set_next_page_token(absl::StrCat(record.id));
+          break;
+        }
+        bytes += record.study.ByteSizeLong();
+        *response->add_studies() = Present(std::move(record.study));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status WatchStudy(ServerContext* context, const v1::WatchStudyRequest* request,
+                          ServerWriter<v1::Study>* writer) override {
+    return Serve(context, [&](Sqlite& db) {
+      std::string sent;
+      return Follow(*context, db, request->study(), [&](const StudyRecord& record) {
+        std::string bytes = record.study.SerializeAsString();
+        if (bytes == std::exchange(sent, bytes)) return absl::OkStatus();
+        return Write(*writer, Present(record.study));
+      });
+    });
+  }
+
+  grpc::Status PauseStudy(ServerContext* context, const v1::PauseStudyRequest* request,
+                          v1::Study* study) override {
+    return Steer(context, request->study(), *study,
+                 [&](Core& core, absl::Time now) { return core.Pause(*request, now); });
+  }
+
+  grpc::Status ResumeStudy(ServerContext* context, const v1::ResumeStudyRequest* request,
+                           v1::Study* study) override {
+    return Steer(context, request->study(), *study,
+                 [&](Core& core, absl::Time) { return core.Resume(request->study()); });
+  }
+
+  grpc::Status CancelStudy(ServerContext* context, const v1::CancelStudyRequest* request,
+                           v1::Study* study) override {
+    return Steer(context, request->study(), *study,
+                 [&](Core& core, absl::Time now) { return core.Cancel(request->study(), now); });
+  }
+
+  grpc::Status DeleteStudy(ServerContext* context, const v1::DeleteStudyRequest* request,
+                           google::protobuf::Empty*) override {
+    return Serve(context, [&](Sqlite&) {
+      return Change([&](Core& core, absl::Time now) { return core.Delete(*request, now); });
+    });
+  }
+
+  grpc::Status ListTrials(ServerContext* context, const v1::ListTrialsRequest* request,
+                          v1::ListTrialsResponse* response) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_ASSIGN_OR_RETURN(const Page page, ReadPage(*request));
+      LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
+      size_t bytes = 0;
+      for (v1::Trial& trial : ReadTrials(db, record.id, page.start, page.size + 1)) {
+        if (response->trials_size() == static_cast<int>(page.size) || bytes > kPageBytes) {
+          response->set_next_page_token(absl::StrCat(trial.id()));
+          break;
+        }
+        if (!live() && trial.state() == v1::Trial::STATE_RUNNING) {
+          trial.set_state(v1::Trial::STATE_PENDING);
+          trial.set_step(LastCommittedStep(db, record.id, trial.id()));
+        }
+        bytes += trial.ByteSizeLong();
+        *response->add_trials() = std::move(trial);
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ReadHistory(ServerContext* context, const v1::ReadHistoryRequest* request,
+                           ServerWriter<v1::ReadHistoryResponse>* writer) override {
+    return Serve(context, [&](Sqlite& db) {
+      return lineal::ReadHistory(db, *request, live(), [&](const v1::ReadHistoryResponse& part) {
+        return Write(*writer, part);
+      });
+    });
+  }
+
+  grpc::Status ReadLogs(ServerContext* context, const v1::ReadLogsRequest* request,
+                        ServerWriter<v1::LogEntry>* writer) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
+      std::optional<int> trial;
+      if (request->has_trial()) {
+        LINEAL_RETURN_IF_ERROR(CheckTrial(db, record.id, *(trial = request->trial())));
+      }
+      int64_t after_id = request->after_id();
+      const auto send_new = [&](const StudyRecord&) -> absl::Status {
+        while (true) {
+          const std::vector<v1::LogEntry> page = lineal::ReadLogs(db, record.id, trial, after_id);
+          if (page.empty()) return absl::OkStatus();
+          for (const v1::LogEntry& entry : page) LINEAL_RETURN_IF_ERROR(Write(*writer, entry));
+          after_id = page.back().id();
+        }
+      };
+      return request->follow() ? Follow(*context, db, request->study(), send_new)
+                               : send_new(record);
+    });
+  }
+
+  grpc::Status DownloadBest(ServerContext* context, const v1::DownloadBestRequest* request,
+                            ServerWriter<v1::DownloadBestResponse>* writer) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      v1::DownloadBestResponse header;
+      FolderRef folder;
+      // The checkpoint may be beaten and removed between reading its name and taking hold of it.
+      for (std::string missed; folder == nullptr; missed = header.best().checkpoint()) {
+        LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
+        LINEAL_ASSIGN_OR_RETURN(*header.mutable_best(), BestAt(record.study, request->rank()));
+        const std::string& digest = header.best().checkpoint();
+        if (digest == missed) return absl::DataLossError("The checkpoint is not in the archive");
+        folder = live() ? backend_.engine->archive().store().Find(digest)
+                        : std::make_shared<StoredFolder>(backend_.home.archive() / digest, digest);
+      }
+      LINEAL_ASSIGN_OR_RETURN(*header.mutable_manifest(), folder->ReadManifest());
+      LINEAL_RETURN_IF_ERROR(Write(*writer, header));
+      return SendFiles<v1::DownloadBestResponse>(folder->files(), header.manifest(), *writer);
+    });
+  }
+
+ private:
+  using Mutation = absl::FunctionRef<absl::Status(Core&, absl::Time)>;
+
+  bool live() const { return backend_.engine != nullptr; }
+
+  grpc::Status Serve(ServerContext* context, absl::FunctionRef<absl::Status(Sqlite&)> body) const {
+    return ToGrpc([&]() -> absl::Status {
+      LINEAL_RETURN_IF_ERROR(CheckToken(*context, backend_.token));
+      LINEAL_ASSIGN_OR_RETURN(const auto db, OpenForReading(backend_.home.database()));
+      LINEAL_RETURN_IF_ERROR(body(*db));
+      return db->status();
+    }());
+  }
+
+  absl::Status NoScheduler() const {
+    return Refused("No scheduler is running in ", backend_.home.root.native(), ".");
+  }
+
+  absl::Status Change(Mutation mutation) const {
+    return live() ? backend_.engine->Call(mutation) : NoScheduler();
+  }
+
+  grpc::Status Steer(ServerContext* context, const std::string& name, v1::Study& study,
+                     Mutation mutation) const {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_RETURN_IF_ERROR(Change(mutation));
+      return Read(db, name, study);
+    });
+  }
+
+  v1::Study Present(v1::Study study) const {
+    if (!live() && !HasEnded(study)) {
+      study.set_running_segments(0);
+      study.set_reason(NoScheduler().message());
+    }
+    return study;
+  }
+
+  absl::Status Read(Sqlite& db, const std::string& name, v1::Study& study) const {
+    LINEAL_ASSIGN_OR_RETURN(StudyRecord record, FindStudy(db, name));
+    study = Present(std::move(record.study));
+    return absl::OkStatus();
+  }
+
+  // Calls `visit` now and after changes, the last time when the study has ended.
+  absl::Status Follow(const ServerContext& context, Sqlite& db, const std::string& name,
+                      absl::FunctionRef<absl::Status(const StudyRecord&)> visit) const {
+    for (int64_t id = 0;;) {
+      const int64_t version = live() ? backend_.engine->version() : 0;
+      LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, name));
+      if (id != 0 && id != record.id) return absl::NotFoundError("The study was deleted.");
+      id = record.id;
+      LINEAL_RETURN_IF_ERROR(visit(record));
+      if (HasEnded(record.study)) return absl::OkStatus();
+      if (!live()) return NoScheduler();
+      absl::SleepFor(kQuietPeriod);
+      do {
+        if (backend_.stopping) return absl::UnavailableError("The scheduler is stopping.");
+        if (context.IsCancelled()) return absl::CancelledError();
+        backend_.engine->WaitForChange(version, kPoll);
+      } while (backend_.engine->version() == version);
+    }
+  }
+
+  const Backend& backend_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewStudyService(const Backend& backend) {
+  return std::make_unique<StudyService>(backend);
+}
+
+}  // namespace lineal
