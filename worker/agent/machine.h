@@ -1,0 +1,26 @@
+// What this machine has to offer.
+#ifndef LINEAL_WORKER_AGENT_MACHINE_H_
+#define LINEAL_WORKER_AGENT_MACHINE_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace lineal {
+
+// The cores that this process may use, within its affinity and its cgroup's quota.
+int CountCores();
+
+// Entries for CUDA_VISIBLE_DEVICES. Where that is set already, as by Slurm, they are its own.
+std::vector<std::string> FindGpus();
+
+std::string HostName();
+
+// A process's resident memory that is not a file's; 0 if it has gone.
+int64_t AnonymousMemoryBytes(pid_t pid);
+
+}  // namespace lineal
+
+#endif  // LINEAL_WORKER_AGENT_MACHINE_H_

@@ -1,0 +1,311 @@
+#include "worker/agent/slot.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "common/failure.h"
+#include "common/status.h"
+#include "worker/agent/machine.h"
+
+namespace lineal {
+namespace {
+
+using v1::Failure;
+
+// For the code after a script's loop, and for a failed one to print its traceback.
+constexpr absl::Duration kExitGrace = absl::Seconds(10);
+constexpr absl::Duration kFailureGrace = absl::Seconds(2);
+constexpr size_t kMaxMessageBytes = 8000;
+
+// A broken connection is not the trial's fault.
+Failure FromStatus(const absl::Status& status, Failure::Phase phase, std::string_view doing) {
+  const bool lost = absl::IsUnavailable(status) || absl::IsCancelled(status);
+  return MakeFailure(lost ? Failure::KIND_LOST : Failure::KIND_ERROR, phase,
+                     absl::StrCat(doing, ": ", status.message()));
+}
+
+Failure Misuse(Failure::Phase phase, std::string_view message) {
+  return MakeFailure(Failure::KIND_INVALID_JOB, phase, message);
+}
+
+Failure ExplainExit(TrialProcess& process, Failure::Phase phase) {
+  const int code = *process.exit_code();
+  std::string cause = absl::StrCat("The process exited with status ", code, ".");
+  if (code == 128 + SIGKILL) {
+    cause = "The process was killed by SIGKILL, as when the system runs out of memory.";
+  } else if (code > 128 && code < 128 + SIGRTMIN) {
+    cause = absl::StrCat("The process was ended by a signal: ", strsignal(code - 128), ".");
+  } else if (code == 0 && phase == Failure::PHASE_START) {
+    cause =
+        "The process exited without asking for a segment. A script trains through "
+        "lineal.segments() or one of the adapters.";
+  } else if (code == 0) {
+    cause = "The process exited without finishing its segment.";
+  }
+  if (const std::string recent = process.output().Recent(); !recent.empty()) {
+    absl::StrAppend(&cause, " Its last output:\n", recent);
+  }
+  return MakeFailure(code == 128 + SIGKILL ? Failure::KIND_KILLED : Failure::KIND_ERROR, phase,
+                     cause);
+}
+
+}  // namespace
+
+Slot::Slot(Setup setup, FolderCache& cache, Outbox& outbox)
+    : setup_(std::move(setup)),
+      cache_(cache),
+      outbox_(outbox),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      thread_([this] { Run(); }) {}
+
+Slot::~Slot() { Close(); }
+
+void Slot::Update(const worker::v1::Slot& orders) {
+  if (orders.attempts().empty()) return;
+  const absl::MutexLock lock(mutex_);
+  new_orders_ = orders;
+  eventfd_write(wake_.get(), 1);
+}
+
+void Slot::Close() {
+  const absl::MutexLock lock(mutex_);
+  closed_ = true;
+  eventfd_write(wake_.get(), 1);
+}
+
+bool Slot::Refresh() {
+  const absl::MutexLock lock(mutex_);
+  if (closed_) return false;  // `wake_` stays readable.
+  eventfd_t count;
+  eventfd_read(wake_.get(), &count);
+  if (new_orders_) orders_ = *std::exchange(new_orders_, std::nullopt);
+  return true;
+}
+
+void Slot::WaitForOrders() {
+  if (warm_.process != nullptr) warm_.process->Idle(wake_);
+  pollfd wake = {wake_.get(), POLLIN, 0};
+  poll(&wake, 1, -1);
+}
+
+worker::v1::Event Slot::NewEvent() const {
+  worker::v1::Event event;
+  event.set_attempt(orders_.attempts(0).id());
+  return event;
+}
+
+void Slot::Log(std::string lines) {
+  worker::v1::Event event;
+  event.mutable_output()->set_study_id(setup_.job.study_id());
+  event.mutable_output()->set_trial(segment().trial());
+  event.mutable_output()->set_text(std::move(lines));
+  outbox_.Add(std::move(event));
+}
+
+void Slot::Run() {
+  for (const std::shared_future<void>& predecessor : setup_.predecessors) predecessor.wait();
+  for (int64_t served = 0; Refresh();) {
+    if (orders_.attempts().empty() || orders_.attempts(0).id() == served) {
+      WaitForOrders();
+      continue;
+    }
+    served = orders_.attempts(0).id();
+    if (Outcome failure = Serve()) {
+      warm_ = {};
+      worker::v1::Event event = NewEvent();
+      *event.mutable_failure() = *std::move(failure);
+      outbox_.Add(std::move(event));
+    }
+  }
+  StopProcess();
+  vacate_.set_value();
+  publisher_ = {};
+  RemoveAll(setup_.folder);
+  done_ = true;
+}
+
+Slot::Outcome Slot::Serve() {
+  if (warm_.process != nullptr) warm_.process->output().StartSegment();
+  do {
+    if (warm_.process == nullptr) {
+      if (Outcome failure = StartProcess()) return failure;
+    }
+    if (Outcome failure = AwaitReady()) {
+      // Between segments, an exit loses nothing. A script may even serve just one.
+      const bool between = warm_.last_segment != 0 && warm_.process->exit_code() &&
+                           failure->kind() != Failure::KIND_INVALID_JOB;
+      if (!between) return failure;
+      warm_ = {};
+    } else if (!ProcessFits()) {
+      StopProcess();
+    }
+  } while (warm_.process == nullptr);
+  return Train();
+}
+
+Slot::Outcome Slot::StartProcess() {
+  const std::string& snapshot = setup_.job.code().digest();
+  const std::string& source = setup_.job.code().source_dir();
+  const bool in_place = snapshot.empty() && !source.empty();
+  const fs::path code = in_place ? fs::path(source) : setup_.folder / "code";
+  if (std::error_code ignored; !fs::exists(code, ignored)) {
+    if (in_place) return Misuse(Failure::PHASE_START, "The worker has no folder " + source);
+    absl::Status status = MakeFolders(code);
+    if (status.ok() && !snapshot.empty()) status = cache_.CopySnapshot(snapshot, code);
+    if (!status.ok()) return FromStatus(status, Failure::PHASE_START, "Cannot get the job's code");
+  }
+  absl::StatusOr<Launch> launch = PrepareLaunch(setup_.job, segment().params(), setup_.gpus, code);
+  if (!launch.ok()) return Misuse(Failure::PHASE_START, launch.status().message());
+  auto process =
+      TrialProcess::Start(*std::move(launch), [this](std::string lines) { Log(std::move(lines)); });
+  if (!process.ok()) return FromStatus(process.status(), Failure::PHASE_START, "No process");
+  warm_.process = *std::move(process);
+  return std::nullopt;
+}
+
+void Slot::StopProcess() {
+  if (warm_.process != nullptr) warm_.process->Dismiss(kExitGrace);
+  warm_ = {};
+}
+
+Slot::Outcome Slot::Receive(Failure::Phase phase, trial::v1::FromTrial& message) {
+  TrialProcess& process = *warm_.process;
+  absl::StatusOr<trial::v1::FromTrial> received = process.Receive(wake_);
+  for (; absl::IsCancelled(received.status()); received = process.Receive(wake_)) {
+    if (!Refresh()) return Lost("The slot was closed");
+  }
+  if (absl::IsOutOfRange(received.status())) return ExplainExit(process, phase);
+  if (!received.ok()) return Misuse(phase, received.status().message());
+  message = *std::move(received);
+  if (!message.has_failure()) return std::nullopt;
+
+  Failure failure = message.failure();
+  failure.set_message(Tail(process.output().Mask(failure.message()), kMaxMessageBytes));
+  if (failure.phase() == Failure::PHASE_UNSPECIFIED) failure.set_phase(phase);
+  // A failure that uses up no retry is not a trial's to claim.
+  if (failure.kind() == Failure::KIND_LOST) failure.set_kind(Failure::KIND_ERROR);
+  process.Dismiss(kFailureGrace);
+  return failure;
+}
+
+Slot::Outcome Slot::AwaitReady() {
+  trial::v1::FromTrial message;
+  if (Outcome failure = Receive(Failure::PHASE_START, message)) return failure;
+  if (!message.has_ready()) {
+    return Misuse(Failure::PHASE_START, "The trial sent a message while it had no segment.");
+  }
+  worker::v1::Event event = NewEvent();
+  *event.mutable_ready() = warm_.ready = message.ready();
+  outbox_.Add(std::move(event));
+  while (segment().end_step() == 0) {
+    WaitForOrders();
+    if (!Refresh()) return Lost("The slot was closed");
+  }
+  return std::nullopt;
+}
+
+bool Slot::ProcessFits() {
+  const Params& built_in = warm_.process->welcome().params();
+  for (const std::string& name : warm_.ready.fixed_params()) {
+    if (built_in.contains(name) && !Equal(built_in.at(name), segment().params().at(name))) {
+      return false;
+    }
+  }
+  if (warm_.last_segment == 0) return true;
+  if (warm_.process->exit_code()) return false;
+  const int64_t bytes = AnonymousMemoryBytes(warm_.process->peer());
+  if (!warm_.memory.KeepsGrowing(bytes)) return true;
+  Log(absl::StrCat("lineal: the process's memory keeps growing, now to ", bytes >> 20,
+                   " MiB, so it is recycled\n"));
+  return false;
+}
+
+Slot::Outcome Slot::Train() {
+  trial::v1::ToTrial order;
+  order.mutable_assignment()->set_max_micro_batch_size(orders_.max_micro_batch_size());
+  order.mutable_assignment()->set_max_eval_batch_size(orders_.max_eval_batch_size());
+  trial::v1::Segment& task = *order.mutable_assignment()->add_segments();
+  task.set_id(segment().id());
+  task.set_trial(segment().trial());
+  task.set_start_step(segment().start_step());
+  task.set_end_step(segment().end_step());
+  task.set_total_steps(segment().total_steps());
+  task.set_seed(segment().seed());
+  *task.mutable_params() = segment().params();
+  const fs::path parent = setup_.folder / absl::StrCat("checkpoint-", segment().parent());
+  if (segment().parent() != 0) {
+    if (const absl::Status linked = cache_.LinkCheckpoint(segment().parent_checkpoint(), parent);
+        !linked.ok()) {
+      return FromStatus(linked, Failure::PHASE_START, "Cannot get the checkpoint to start from");
+    }
+    task.set_checkpoint(parent.native());
+    task.set_continues(segment().parent() == warm_.last_segment && published_);
+  }
+  std::vector<FolderStore::Draft> drafts;
+  for (int i = 0; i <= setup_.job.spec().average_weights(); ++i) {
+    absl::StatusOr<FolderStore::Draft> draft = cache_.NewDraft();
+    if (!draft.ok()) return FromStatus(draft.status(), Failure::PHASE_SAVE, "No output folder");
+    *(i == 0 ? task.mutable_output() : task.mutable_averaged_output()) = (*draft)->files();
+    drafts.push_back(*std::move(draft));
+  }
+  warm_.process->Send(order);
+
+  trial::v1::FromTrial message;
+  while (true) {
+    if (Outcome failure = Receive(Failure::PHASE_TRAIN, message)) {
+      warm_ = {};  // Before its folders go.
+      return failure;
+    }
+    if (!message.has_metrics()) break;
+    worker::v1::Event event = NewEvent();
+    *event.mutable_metrics() = std::move(*message.mutable_metrics());
+    outbox_.Add(std::move(event));
+  }
+  if (!message.has_finish()) {
+    return Misuse(Failure::PHASE_TRAIN, "The trial went on without finishing its segment.");
+  }
+  auto& candidates = *message.mutable_finish()->mutable_candidates();
+  if (candidates.size() == 2 && candidates[1].name() == "raw") candidates.SwapElements(0, 1);
+  if (candidates.empty() || candidates.size() > std::ssize(drafts) ||
+      candidates[0].name() != "raw" ||
+      (candidates.size() == 2 && candidates[1].name() != "averaged")) {
+    return Misuse(Failure::PHASE_SAVE,
+                  "A segment ends with the candidate \"raw\", and with \"averaged\" only if the "
+                  "job sets average_weights.");
+  }
+  drafts.resize(candidates.size());
+  RemoveAll(parent);
+  warm_.last_segment = segment().id();
+
+  // The slot takes its next attempt while this one is hashed and stored, but stays only one ahead.
+  publisher_ = {};
+  published_ = false;
+  worker::v1::Event event = NewEvent();
+  event.set_trained(true);
+  outbox_.Add(event);
+  publisher_ = std::jthread(&Slot::Publish, this, event.attempt(), message.finish(), drafts);
+  return std::nullopt;
+}
+
+void Slot::Publish(int64_t attempt, trial::v1::Finish finish,
+                   const std::vector<FolderStore::Draft>& drafts) {
+  worker::v1::Event event;
+  event.set_attempt(attempt);
+  *event.mutable_result()->mutable_finish() = std::move(finish);
+  for (const FolderStore::Draft& draft : drafts) {
+    const absl::StatusOr<std::string> digest = cache_.Publish(draft);
+    if (!digest.ok()) {
+      *event.mutable_failure() =
+          FromStatus(digest.status(), Failure::PHASE_SAVE, "Cannot store the checkpoint");
+      break;
+    }
+    event.mutable_result()->add_checkpoints(*digest);
+  }
+  published_ = event.has_result();
+  outbox_.Add(std::move(event));
+}
+
+}  // namespace lineal

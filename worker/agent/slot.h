@@ -1,0 +1,99 @@
+#ifndef LINEAL_WORKER_AGENT_SLOT_H_
+#define LINEAL_WORKER_AGENT_SLOT_H_
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "worker/agent/folder_cache.h"
+#include "worker/agent/memory_watch.h"
+#include "worker/agent/outbox.h"
+#include "worker/agent/trial_process.h"
+
+namespace lineal {
+
+// Keeps one trial process warm and feeds it the attempts that the scheduler orders, on a thread of
+// its own. Each attempt ends in a result or a failure in the outbox, unless the slot is closed.
+class Slot {
+ public:
+  struct Setup {
+    worker::v1::Job job;
+    std::vector<std::string> gpus;
+    fs::path folder;
+    // The processes of closed slots, whose memory has to be free first.
+    std::vector<std::shared_future<void>> predecessors;
+  };
+
+  Slot(Setup setup, FolderCache& cache, Outbox& outbox);
+  // Closes it, and waits for its process and its last upload.
+  ~Slot();
+
+  void Update(const worker::v1::Slot& orders);
+
+  // An idle process gets some time to end by itself; one that is at work is killed.
+  void Close();
+
+  // Ready once the slot is closed and its process has gone.
+  std::shared_future<void> vacated() const { return vacated_; }
+  // Nothing is left to wait for.
+  bool done() const { return done_; }
+
+ private:
+  // Empty if all went well.
+  using Outcome = std::optional<v1::Failure>;
+
+  // A process with what is known of it.
+  struct Warm {
+    std::unique_ptr<TrialProcess> process;
+    trial::v1::Ready ready;
+    int64_t last_segment = 0;
+    MemoryWatch memory;
+  };
+
+  void Run();
+  // Takes in the newest orders. False if the slot is closed.
+  bool Refresh();
+  void WaitForOrders();
+  Outcome Serve();
+  Outcome StartProcess();
+  void StopProcess();
+  Outcome AwaitReady();
+  bool ProcessFits();
+  Outcome Train();
+  // The next message, or why none will come.
+  Outcome Receive(v1::Failure::Phase phase, trial::v1::FromTrial& message);
+  void Publish(int64_t attempt, trial::v1::Finish finish,
+               const std::vector<FolderStore::Draft>& drafts);
+  const v1::Segment& segment() const { return orders_.attempts(0).segment(); }
+  worker::v1::Event NewEvent() const;
+  void Log(std::string lines);
+
+  const Setup setup_;
+  FolderCache& cache_;
+  Outbox& outbox_;
+  const Fd wake_;
+  std::promise<void> vacate_;
+  const std::shared_future<void> vacated_ = vacate_.get_future();
+  std::atomic<bool> done_ = false;
+  // The last segment's result went out. If not, the segment may have been trained again elsewhere,
+  // and the process does not hold the state that counts.
+  std::atomic<bool> published_ = false;
+
+  absl::Mutex mutex_;
+  std::optional<worker::v1::Slot> new_orders_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+
+  // Only for the slot's thread.
+  worker::v1::Slot orders_;  // The last that had an attempt.
+  Warm warm_;
+  std::jthread publisher_;
+
+  std::jthread thread_;
+};
+
+}  // namespace lineal
+
+#endif  // LINEAL_WORKER_AGENT_SLOT_H_
