@@ -1,0 +1,63 @@
+// The commands of `lineal`, apart from how their arguments are spelled.
+#ifndef LINEAL_CLIENT_CLI_COMMANDS_H_
+#define LINEAL_CLIENT_CLI_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace lineal {
+
+enum class Format { kTable, kCsv, kJson };
+
+// Each command reads those that it has a flag for.
+struct Arguments {
+  std::string scheduler;
+  std::string study;
+  std::string trial;
+  Format format = Format::kTable;
+  bool force = false;
+
+  // Jobs.
+  std::string job;
+  std::string job_dir;
+  bool in_place = false;
+  bool restart = false;
+  bool continue_stored = false;
+  bool wait = false;
+
+  // Daemons.
+  std::string listen = "127.0.0.1:0";
+  double lease_timeout_seconds = 30;
+  std::string work_dir;
+  int slots = 0;
+  int cpus = 0;
+  bool no_links = false;
+
+  // Queries and steering.
+  bool lineage = false;
+  std::vector<std::string> metrics;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  int max_points = 0;
+  bool follow = false;
+  std::string output;
+  int rank = 0;
+  bool now = false;
+};
+
+// CANCELLED means that the user interrupted it.
+using Command = absl::Status(const Arguments&);
+
+Command RunCommand, SubmitCommand;
+Command SchedulerCommand, WorkerCommand, ServeQueriesCommand;
+Command PauseCommand, ResumeCommand, CancelCommand, DeleteCommand, WatchCommand;
+Command ListCommand, StatusCommand, TrialsCommand, LogsCommand;
+Command HistoryCommand, ScheduleCommand, BestCommand;
+
+}  // namespace lineal
+
+#endif  // LINEAL_CLIENT_CLI_COMMANDS_H_

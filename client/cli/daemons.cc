@@ -1,0 +1,58 @@
+#include "client/cli/daemons.h"
+
+#include <iostream>
+#include <limits>
+
+#include "absl/synchronization/notification.h"
+#include "client/cli/api.h"
+#include "client/cli/interrupt.h"
+#include "common/status.h"
+#include "scheduler/server/scheduler.h"
+#include "worker/agent/machine.h"
+
+namespace lineal {
+
+WorkerOptions LocalWorker(const Arguments& arguments) {
+  const Home home = Home::FromEnvironment();
+  return {.find_scheduler = [=] { return home.FindScheduler(arguments.scheduler); },
+          .work_dir = arguments.work_dir.empty() ? home.work() : fs::path(arguments.work_dir),
+          .cpus = arguments.cpus > 0 ? arguments.cpus : CountCores(),
+          .gpus = FindGpus(),
+          .slots = arguments.slots,
+          .link = !arguments.no_links};
+}
+
+absl::Status WorkerCommand(const Arguments& arguments) {
+  const std::stop_token stop = CatchInterrupts();
+  // It may be here before the scheduler, and must not leave the data folder open to others.
+  if (arguments.work_dir.empty()) {
+    LINEAL_RETURN_IF_ERROR(MakePrivateFolder(Home::FromEnvironment().root));
+  }
+  WorkerOptions options = LocalWorker(arguments);
+  options.log = [](std::string_view line) { std::cout << line << "\n" << std::flush; };
+  return RunWorker(options, stop);
+}
+
+absl::Status SchedulerCommand(const Arguments& arguments) {
+  const std::stop_token stop = CatchInterrupts();
+  const Home home = Home::FromEnvironment();
+  LINEAL_ASSIGN_OR_RETURN(
+      const auto scheduler,
+      Scheduler::Start(home, {arguments.listen, absl::Seconds(arguments.lease_timeout_seconds)}));
+  std::cout << "The scheduler is listening on " << scheduler->endpoint().address
+            << ", with its data and token in " << home.root.native() << "\n"
+            << std::flush;
+  absl::Notification stopped;
+  const std::stop_callback on_stop(stop, [&] { stopped.Notify(); });
+  stopped.WaitForNotification();
+  return absl::OkStatus();
+}
+
+absl::Status ServeQueriesCommand(const Arguments& arguments) {
+  LINEAL_ASSIGN_OR_RETURN(const Api api, Api::Open(arguments.scheduler, Api::Fallback::kReadOnly));
+  std::cout << api.endpoint().address << " " << api.endpoint().token << "\n" << std::flush;
+  std::cin.ignore(std::numeric_limits<std::streamsize>::max());
+  return absl::OkStatus();
+}
+
+}  // namespace lineal

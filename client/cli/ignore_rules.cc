@@ -1,0 +1,60 @@
+#include "client/cli/ignore_rules.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <ranges>
+#include <span>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace lineal {
+namespace {
+
+using Parts = std::span<const std::string>;
+
+std::vector<std::string> Split(std::string_view path) {
+  return absl::StrSplit(path, '/', absl::SkipEmpty());
+}
+
+bool Matches(Parts pattern, Parts path) {
+  if (pattern.empty() || path.empty()) return pattern.empty() && path.empty();
+  if (pattern[0] == "**") {
+    return pattern.size() == 1 || Matches(pattern.subspan(1), path) ||
+           Matches(pattern, path.subspan(1));
+  }
+  return fnmatch(pattern[0].c_str(), path[0].c_str(), 0) == 0 &&
+         Matches(pattern.subspan(1), path.subspan(1));
+}
+
+}  // namespace
+
+void IgnoreRules::Add(std::string_view text, std::string_view folder) {
+  for (std::string_view line : absl::StrSplit(absl::StripPrefix(text, "\uFEFF"), '\n')) {
+    absl::ConsumeSuffix(&line, "\r");
+    while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
+    if (line.empty() || line.starts_with('#')) continue;
+    Rule rule{.folder = Split(folder)};
+    rule.negated = absl::ConsumePrefix(&line, "!");
+    rule.only_folders = absl::ConsumeSuffix(&line, "/");
+    rule.parts = Split(line);
+    if (line.find('/') == line.npos) rule.parts.insert(rule.parts.begin(), "**");
+    if (!line.empty()) rules_.push_back(std::move(rule));
+  }
+}
+
+bool IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
+  const std::vector<std::string> parts = Split(path);
+  for (const Rule& rule : std::views::reverse(rules_)) {
+    const size_t depth = std::min(rule.folder.size(), parts.size());
+    if ((is_folder || !rule.only_folders) &&
+        std::ranges::equal(rule.folder, Parts(parts).first(depth)) &&
+        Matches(rule.parts, Parts(parts).subspan(depth))) {
+      return !rule.negated;
+    }
+  }
+  return false;
+}
+
+}  // namespace lineal

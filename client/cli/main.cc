@@ -1,0 +1,181 @@
+// How the commands and their arguments are spelled.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "common/spelling.h"
+
+namespace lineal {
+namespace {
+
+constexpr int kUsageExitCode = 2;
+constexpr int kMaxSlots = 4096;
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", LINEAL_VERSION);
+    app_.footer("State lives in $LINEAL_HOME (default: ~/.local/share/lineal).");
+    app_.require_subcommand(0, 1);
+    AddRunning();
+    AddSteering();
+    AddQueries();
+  }
+
+  // Returns the exit code.
+  int Run(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names_, argv[1]) == 0) {
+      std::cerr << "lineal: unknown command \"" << argv[1] << "\"." << DidYouMean(argv[1], names_)
+                << "\n";
+      return kUsageExitCode;
+    }
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kUsageExitCode;
+    }
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kUsageExitCode;
+    }
+    a_.format = format_ == "json"  ? Format::kJson
+                : format_ == "csv" ? Format::kCsv
+                                   : Format::kTable;
+    absl::Status status = command_(a_);
+    if (!std::cout.flush()) status.Update(absl::DataLossError("Cannot write the output."));
+    if (status.ok()) return 0;
+    std::cerr << "lineal: " << status.message() << "\n";
+    return absl::IsCancelled(status) ? kInterruptedExitCode : 1;
+  }
+
+ private:
+  CLI::App& Add(const std::string& name, Command* command, const std::string& description,
+                const std::string& example) {
+    names_.push_back(name);
+    CLI::App& app = *app_.add_subcommand(name, description);
+    app.footer("Example: lineal " + name + " " + example);
+    app.callback([this, command] { command_ = command; });
+    if (command != RunCommand && command != SchedulerCommand) {
+      app.add_option("--scheduler", a_.scheduler,
+                     "HOST:PORT of the scheduler; $LINEAL_TOKEN may give its token");
+    }
+    return app;
+  }
+
+  CLI::App& WithStudy(CLI::App& app) {
+    app.add_option("STUDY", a_.study, "The study's name")->required();
+    return app;
+  }
+
+  CLI::App& WithFormat(CLI::App& app) {
+    app.add_option("--format", format_, "How to print the table")
+        ->check(CLI::IsMember({"table", "csv", "json"}));
+    return app;
+  }
+
+  CLI::App& WithJob(CLI::App& app) {
+    app.add_option("JOB", a_.job, "A job file in YAML or JSON, or - for standard input")
+        ->required();
+    app.add_option("--job-dir", a_.job_dir, "The job's folder, if not the file's own");
+    app.add_flag("--in-place", a_.in_place, "Run trials in the job's folder, not in a snapshot");
+    return app;
+  }
+
+  CLI::App& WithWorker(CLI::App& app) {
+    app.add_option("--slots", a_.slots,
+                   "Trials at once, even beyond the cores (default: as many as fit)")
+        ->check(CLI::Range(1, kMaxSlots));
+    app.add_option("--cpus", a_.cpus, "Cores to use (default: all)")
+        ->check(CLI::Range(1, kMaxSlots));
+    app.add_option("--work-dir", a_.work_dir, "For the trials' files (default: $LINEAL_HOME/work)");
+    app.add_flag("--no-links", a_.no_links, "Send checkpoints even where a hard link would do");
+    return app;
+  }
+
+  void AddRunning() {
+    CLI::App& run = WithWorker(WithJob(
+        Add("run", RunCommand, "Run a study on this machine, or resume it", "job.yaml --slots 4")));
+    run.add_flag("--continue", a_.continue_stored, "Go on with the stored job and code")
+        ->excludes(run.add_flag("--restart", a_.restart, "Delete the study and start it again"));
+
+    CLI::App& scheduler =
+        Add("scheduler", SchedulerCommand, "Run the scheduler", "--listen 127.0.0.1:7070");
+    scheduler.add_option("--listen", a_.listen, "HOST:PORT on loopback (default: a free port)");
+    scheduler
+        .add_option("--lease-timeout", a_.lease_timeout_seconds,
+                    "Seconds until a silent worker's segments go to others (default: 30)")
+        ->check(CLI::Range(0.5, 86400.0));
+    WithWorker(Add("worker", WorkerCommand, "Run a worker", "--slots 2"));
+
+    CLI::App& submit = WithFormat(
+        WithJob(Add("submit", SubmitCommand, "Send a job to the scheduler", "job.yaml --wait")));
+    submit.add_flag("--wait", a_.wait, "Show its progress until it ends")->excludes("--format");
+  }
+
+  void AddSteering() {
+    WithStudy(Add("watch", WatchCommand, "Show a study's progress until it ends", "demo"));
+    WithStudy(Add("pause", PauseCommand, "Start no more segments", "demo"))
+        .add_flag("--now", a_.now, "Drop the running segments too");
+    WithStudy(Add("resume", ResumeCommand, "Continue a paused or failed study", "demo"));
+    WithStudy(Add("cancel", CancelCommand, "End a study, keeping its results", "demo"));
+    WithStudy(Add("delete", DeleteCommand, "Remove a study and all that it stored", "demo"))
+        .add_flag("--force", a_.force, "Even if it is running");
+  }
+
+  void AddQueries() {
+    WithFormat(Add("list", ListCommand, "A row for each study", "--format json"));
+    WithFormat(WithStudy(Add("status", StatusCommand, "A study's state, and why", "demo")));
+    WithFormat(WithStudy(Add("trials", TrialsCommand, "A row for each trial", "demo")));
+
+    CLI::App& history = WithFormat(WithStudy(
+        Add("history", HistoryCommand, "A row for each step", "demo best --lineage --format csv")));
+    history.add_option("TRIAL", a_.trial, "A trial's number, or best")->required();
+    history.add_flag("--lineage", a_.lineage,
+                     "Follow the weights through the trials they came from");
+    history
+        .add_option("--metric", a_.metrics,
+                    "Only this metric, or all that start like NAME*; repeatable")
+        ->allow_extra_args(false);
+    history.add_option("--from", a_.first_step, "The first step");
+    history.add_option("--to", a_.last_step, "The last step")->check(CLI::PositiveNumber);
+    history.add_option("--max-points", a_.max_points, "Thin each metric, keeping its extremes");
+
+    WithFormat(WithStudy(Add("schedule", ScheduleCommand,
+                             "The hyperparameters along a lineage, with their steps", "demo")))
+        .add_option("TRIAL", a_.trial, "A trial's number, or best (the default)");
+
+    CLI::App& best = WithFormat(WithStudy(
+        Add("best", BestCommand, "The best checkpoint ever scored", "demo --output model")));
+    best.add_option("--output", a_.output, "Write its files to this folder");
+    best.add_flag("--force", a_.force, "Overwrite files in that folder");
+    best.add_option("--rank", a_.rank, "1 for the runner-up that keep_checkpoints kept, and so on");
+
+    CLI::App& logs = WithStudy(Add("logs", LogsCommand, "What the trials printed", "demo 3"));
+    logs.add_option("TRIAL", a_.trial, "Only this trial");
+    logs.add_flag("-f,--follow", a_.follow, "Go on until the study ends");
+
+    // For lineal.Client: prints an address and a token that hold until standard input ends.
+    Add("serve-queries", ServeQueriesCommand, "", "").group("");
+  }
+
+  CLI::App app_{"Population-based training that keeps every trial's full history.", "lineal"};
+  std::vector<std::string> names_;
+  Arguments a_;
+  std::string format_ = "table";
+  Command* command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace lineal
+
+int main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false);
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kFatal);  // Errors reach the user as statuses.
+  const int code = lineal::Parser().Run(argc, argv);
+  std::cout.flush();
+  return code;
+}
