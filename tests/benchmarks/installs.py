@@ -1,0 +1,42 @@
+"""Installs the peer and the data, into the user's cache folder."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lineal" / "bench"
+SYSTEM_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+@functools.cache
+def ray_python():
+    """The Python of an environment with the newest Ray, on top of this one's PyTorch."""
+    python = CACHE / "ray" / "bin" / "python"
+    if not python.exists():
+        venv.create(CACHE / "ray", system_site_packages=True, symlinks=True, with_pip=True)
+    pip = [python, "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "--quiet", "--upgrade", "ray[tune]"], check=True)
+    shown = subprocess.run([*pip, "show", "ray"], check=True, capture_output=True, text=True)
+    print(*shown.stdout.splitlines()[:2], file=sys.stderr)
+    return python
+
+
+def fashion_mnist():
+    """The folder with the four files of Debian's package, which need not be installed."""
+    unpacked = CACHE / "fashion-mnist"
+    for folder in SYSTEM_FASHION_MNIST, unpacked:
+        if folder.is_dir():
+            return folder
+    if not shutil.which("apt-get"):
+        sys.exit(f"Put the four .gz files of Fashion-MNIST into {unpacked}")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        fetch = "apt-get download dataset-fashion-mnist && dpkg --extract *.deb ."
+        subprocess.run(fetch, shell=True, cwd=scratch, check=True, stdout=sys.stderr)
+        (scratch / SYSTEM_FASHION_MNIST.relative_to("/")).rename(unpacked)
+    return unpacked
