@@ -23,6 +23,8 @@ _FLUSH_NUMBERS = 20_000
 
 def to_number(name: str, value: Any) -> float:
     """Converts a Python number, or a NumPy or torch value with one element."""
+    if type(value) is float:
+        return value
     try:
         return float((value.item() if hasattr(value, "item") else value).__float__())
     except (AttributeError, ValueError, RuntimeError):

@@ -227,7 +227,7 @@ class Adapter(ABC):
         self.step += 1
         self._evaluation = None
         if self._average:
-            self._average.update()
+            self._average.end_step()
         self.recorder.end_step(self.step)
 
     def evaluated(self, metrics: Mapping[str, Any]) -> None:
@@ -274,9 +274,11 @@ class Adapter(ABC):
         if segment.averaged_output:
             trained = {id(w): w for o in self._optimizers.values() for w in self._weights_of(o)}
             buffers = weights.running_statistics(self.model)
-            self._average = weights.Average([*trained.values(), *buffers.values()])
+            self._average = weights.Average(trained.values(), buffers.values())
 
     def _update(self, name: str, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self._average:
+            self._average.before_update()
         with self.values[name].in_effect(self.step + 1) as used:
             self.record(name, **used)
             return step(*args, **kwargs)
@@ -290,7 +292,7 @@ class Adapter(ABC):
             metrics = self._evaluation or self._score()
             if self._average and segment.averaged_output:
                 with self._average.swapped_in():
-                    averaged = self._score()
+                    averaged = self._score() if self._average.count > 1 else metrics
                     segment.phase = "save"
                     self.save_weights(segment.averaged_output)
                 self._average = None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import torch
 from torch import nn
+from torch.nn.utils import get_total_norm
 
 from lineal._segment import Segment
 
@@ -14,7 +15,7 @@ _BINS = 32
 def gradient_norm(weights: Iterable[torch.Tensor], scale: float) -> torch.Tensor | float:
     """Stays on the device, so that it costs no wait for a GPU."""
     gradients = [_dense(weight.grad) for weight in weights if weight.grad is not None]
-    return _norm(gradients) / scale if gradients else 0.0
+    return get_total_norm(gradients) / scale if gradients else 0.0
 
 
 def log_layers(
@@ -39,23 +40,22 @@ def _log_layer(
     """Logs a norm and a histogram of the finite elements. Returns the number of the others."""
     tensors = [_flat(tensor) for tensor in tensors]
     size = sum(map(len, tensors))
-    norm = _norm(tensors).item()
+    norm = get_total_norm(tensors).item()
     segment.log(step, **{f"{kind}_norm/{layer}": norm / scale})
     if not math.isfinite(norm):
         tensors = [tensor[tensor.isfinite()].double() for tensor in tensors]
     if tensors := [tensor for tensor in tensors if len(tensor)]:
         bounds = [bound.item() for tensor in tensors for bound in tensor.aminmax()]
         low, high = min(bounds), max(bounds)
-        if high - low <= 1e-5 * abs(high):
-            margin = 1e-3 * (abs(high) or 1)
+        if high - low < 1e-30:
+            margin = max(1e-3 * abs(high), 1e-9)
             low, high = low - margin, high + margin
-        # On a GPU `histc` refuses to run in deterministic mode.
-        local = torch.are_deterministic_algorithms_enabled()
-        counts = [(tensor.cpu() if local else tensor).histc(_BINS, low, high) for tensor in tensors]
-        edges = [(low + (high - low) * bin / _BINS) / scale for bin in range(_BINS + 1)]
-        segment.log_histogram(
-            step, f"{kind}_hist/{layer}", torch.stack(counts).sum(0).tolist(), edges
-        )
+        width = (high - low) / _BINS
+        # Three times as fast as `histc` on a CPU.
+        bins = ((tensor - low).div_(width).clamp_(0, _BINS - 1).byte() for tensor in tensors)
+        counts = torch.stack([each.bincount(minlength=_BINS) for each in bins]).sum(0)
+        edges = [(low + width * place) / scale for place in range(_BINS + 1)]
+        segment.log_histogram(step, f"{kind}_hist/{layer}", counts.double().tolist(), edges)
     return size - sum(map(len, tensors))
 
 
@@ -67,9 +67,3 @@ def _flat(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dtype is not torch.float32:
         tensor = (tensor.abs() if tensor.is_complex() else tensor).float()
     return tensor.reshape(-1)
-
-
-def _norm(tensors: list[torch.Tensor]) -> torch.Tensor:
-    if tensors[0].is_cpu:  # There, BLAS is several times faster than `norm`.
-        return torch.stack([flat.dot(flat) for flat in map(_flat, tensors)]).sum().sqrt()
-    return torch.nn.utils.get_total_norm(tensors)

@@ -56,19 +56,29 @@ def load(file: Any, device: Any = "cpu") -> Any:
 
 
 class Average:
-    """The mean of some tensors over the steps of a segment, in at least single precision."""
+    """The mean of some tensors over the steps of a segment, in at least single precision.
 
-    def __init__(self, tensors: Iterable[torch.Tensor]) -> None:
-        self._tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
-        self._means = [tensor.clone() for tensor in self._widened()]
-        self._count = 0
+    A frozen weight is its own mean, so it costs nothing until it is trained.
+    """
 
-    def update(self) -> None:
-        self._count += 1
-        if self._count == 1:
-            torch._foreach_copy_(self._means, self._widened())
-        else:
-            torch._foreach_lerp_(self._means, self._widened(), 1 / self._count)
+    def __init__(self, weights: Iterable[torch.Tensor], buffers: Iterable[torch.Tensor]) -> None:
+        self.count = 0
+        self._frozen = list(weights)
+        self._tensors = [buffer for buffer in buffers if buffer.is_floating_point()]
+        self._means = [tensor.clone() for tensor in _widened(self._tensors)]
+
+    def before_update(self) -> None:
+        if thawed := [weight for weight in self._frozen if _may_change(weight)]:
+            self._frozen = [weight for weight in self._frozen if not _may_change(weight)]
+            self._tensors += thawed
+            self._means += [tensor.clone() for tensor in _widened(thawed)]
+
+    def end_step(self) -> None:
+        self.count += 1
+        if self._tensors and self.count == 1:
+            torch._foreach_copy_(self._means, _widened(self._tensors))
+        elif self._tensors:
+            torch._foreach_lerp_(self._means, _widened(self._tensors), 1 / self.count)
 
     @contextmanager
     def swapped_in(self) -> Iterator[None]:
@@ -77,10 +87,15 @@ class Average:
         yield
         self._put(raw)
 
-    def _widened(self) -> list[torch.Tensor]:
-        return [t.data.float() if t.element_size() < 4 else t.data for t in self._tensors]
-
     def _put(self, values: list[torch.Tensor]) -> None:
         with torch.no_grad():
             for tensor, value in zip(self._tensors, values, strict=True):
                 tensor.copy_(value)
+
+
+def _may_change(weight: torch.Tensor) -> bool:
+    return weight.requires_grad or weight.grad is not None
+
+
+def _widened(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [t.data.float() if t.element_size() < 4 else t.data for t in tensors]

@@ -1,0 +1,124 @@
+"""Builds pandas frames, with the columns of the command line's tables."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lineal._client.records import Study, plain_params, state_name
+from lineal.v1.metrics_pb2 import Series
+from lineal.v1.study_pb2 import Trial
+from lineal.v1.study_service_pb2 import ReadHistoryResponse
+
+Columns = dict[str, Any]
+
+
+def studies(found: Sequence[Study]) -> pd.DataFrame:
+    first = _fields(found, "state", "trained_steps", "planned_steps", "metric")
+    scores = np.array([study.best.score if study.best else math.nan for study in found])
+    last = _fields(found, "created", "running_segments", "failed_attempts", "reason", "notes")
+    return pd.DataFrame({"study": [study.name for study in found], **first, "score": scores} | last)
+
+
+def trials(found: Sequence[Trial]) -> pd.DataFrame:
+    columns: Columns = {
+        "trial": [trial.id for trial in found],
+        "state": [state_name(trial) for trial in found],
+        "step": [trial.step for trial in found],
+        "score": [trial.score if trial.HasField("score") else math.nan for trial in found],
+    }
+    return pd.DataFrame(_joined(columns, "param.", _params(found)))
+
+
+def segments(stream: Iterator[ReadHistoryResponse]) -> pd.DataFrame:
+    _, *parts = stream
+    found = [part.segment for part in parts]
+    scores = [{each.name: each.score for each in segment.candidates} for segment in found]
+    columns = _fields(parts, "first_step", "last_step") | _fields(found, "trial")
+    columns["parent_trial"] = pd.array(
+        [s.parent_trial if s.parent else None for s in found], "Int64"
+    )
+    columns["score"] = [score.get("raw", math.nan) for score in scores]
+    columns["averaged_score"] = [score.get("averaged", math.nan) for score in scores]
+    executions = [segment.execution for segment in found]
+    columns |= _fields(executions, "precision", "micro_batch_size", "eval_batch_size")
+    return pd.DataFrame(_joined(columns | _fields(found, "reason"), "param.", _params(found)))
+
+
+def schedule(stream: Iterator[ReadHistoryResponse]) -> pd.DataFrame:
+    """Joins neighbouring segments of one trial with the same values."""
+    next(stream)
+    parts: list[ReadHistoryResponse] = []
+    for part in stream:
+        last = parts[-1].segment if parts else None
+        if last and (last.trial, last.params) == (part.segment.trial, part.segment.params):
+            parts[-1].last_step = part.last_step
+        else:
+            parts.append(part)
+    found = [part.segment for part in parts]
+    columns = _fields(parts, "first_step", "last_step") | _fields(found, "trial")
+    return pd.DataFrame(_joined(columns, "param.", _params(found)))
+
+
+def history(stream: Iterator[ReadHistoryResponse], thinned: bool) -> pd.DataFrame:
+    """A row per step, or, if the points are `thinned`, per step that has one."""
+    header, *parts = stream
+    first, last = (parts[0].first_step, parts[-1].last_step) if parts else (1, 0)
+    steps = np.arange(first, last + 1)
+    has_point = np.zeros(len(steps), bool)
+    metrics: Columns = {name: np.full(len(steps), math.nan) for name in header.metric_names}
+    for series in (series for part in parts for series in part.series):
+        points = _histograms(series) if series.histograms else _numbers(series)
+        rows: slice | NDArray[np.int64]
+        if series.steps:
+            rows = np.fromiter(series.steps, np.int64, len(points)) - first
+        else:
+            rows = slice(series.first_step - first, series.first_step - first + len(points))
+        if series.histograms:
+            metrics[series.name] = metrics[series.name].astype(object, copy=False)
+        metrics[series.name][rows] = points
+        has_point[rows] = True
+
+    found = [part.segment for part in parts]
+    lengths = [part.last_step - part.first_step + 1 for part in parts]
+    columns = _joined({"step": steps} | _fields(found, "trial"), "param.", _params(found))
+    for name in columns.keys() - {"step"}:
+        columns[name] = pd.Series(columns[name]).array.repeat(lengths)
+    frame = pd.DataFrame(_joined(columns, "metric.", metrics), copy=False)
+    return frame.loc[has_point].reset_index(drop=True) if thinned else frame
+
+
+def _numbers(series: Series) -> NDArray[np.float64]:
+    """Reads the values where they lie packed, at the end of the message's wire form.
+
+    Going through `series.values` would make a Python object of each.
+    """
+    series.DiscardUnknownFields()
+    wire = series.SerializeToString()
+    return np.frombuffer(wire, "<f8", offset=len(wire) - 8 * len(series.values))
+
+
+def _histograms(series: Series) -> NDArray[np.object_]:
+    pairs = ((np.array(each.counts), np.array(each.edges)) for each in series.histograms)
+    return np.fromiter(pairs, object)
+
+
+def _fields(records: Sequence[Any], *names: str) -> Columns:
+    return {name: [getattr(record, name) for record in records] for name in names}
+
+
+def _params(records: Iterable[Any]) -> Columns:
+    rows = [plain_params(record.params) for record in records]
+    return {name: [row.get(name) for row in rows] for name in sorted(set().union(*rows))}
+
+
+def _joined(columns: Columns, prefix: str, more: Mapping[str, Any]) -> Columns:
+    """Adds columns, with `prefix` before a name that is taken."""
+    for name, column in more.items():
+        while name in columns:
+            name = prefix + name
+        columns[name] = column
+    return columns

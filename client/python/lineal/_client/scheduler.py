@@ -1,0 +1,137 @@
+"""Reaches a scheduler, over gRPC and through the `lineal` program."""
+
+import fcntl
+import ipaddress
+import os
+import struct
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from lineal._client.errors import LinealError, NoSchedulerError, NotFoundError
+from lineal.v1.study_service_pb2_grpc import StudyServiceStub
+
+_CHANNEL_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", 64 << 20),
+    # A new channel must not inherit the back-off of one to a scheduler that has since restarted.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+_ERRORS = {
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.UNAVAILABLE: NoSchedulerError,
+    grpc.StatusCode.CANCELLED: NoSchedulerError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: TimeoutError,
+}
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+class Scheduler:
+    """Each call connects anew, so that schedulers may come and go between calls."""
+
+    def __init__(self, home: Path | None, address: str | None, token: str | None) -> None:
+        data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
+        self.home = Path(home or os.environ.get("LINEAL_HOME") or Path(data, "lineal")).absolute()
+        self.address = address and _on_loopback(address)
+        self._token = token or os.environ.get("LINEAL_TOKEN", "")
+
+    def is_running(self) -> bool:
+        return self._live_address() is not None
+
+    def call(self, method: str, request: Message) -> Any:
+        with self._connect() as (stub, metadata):
+            return getattr(stub, method)(request, metadata=metadata)
+
+    def stream(self, method: str, request: Message, timeout: float | None = None) -> Iterator[Any]:
+        with self._connect() as (stub, metadata):
+            yield from getattr(stub, method)(request, metadata=metadata, timeout=timeout)
+
+    def start(self, command: str, *arguments: str) -> "subprocess.Popen[str]":
+        """Starts a command of the `lineal` program, with pipes for all its streams."""
+        target = [f"--scheduler={self.address}"] if self.address else []
+        try:
+            return subprocess.Popen(
+                ["lineal", command, *target, *arguments],
+                env=os.environ | {"LINEAL_HOME": str(self.home), "LINEAL_TOKEN": self._token},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except FileNotFoundError:
+            raise LinealError(
+                "The program `lineal` is not on the PATH. In a checkout, start Python through "
+                "`./dev exec`."
+            ) from None
+
+    def execute(self, command: str, *arguments: str, text: str = "") -> str:
+        """Runs a command with `text` as its input, and returns its output."""
+        with self.start(command, *arguments) as process:
+            return finish(process, text)
+
+    def _live_address(self) -> str | None:
+        if self.address:
+            return self.address
+        # A killed scheduler leaves its address behind, and the token must not go to whoever has
+        # that port now. A live one holds the lock.
+        try:
+            address = (self.home / "address").read_text().strip()
+            with open(self.home / "lock", "rb") as lock:
+                held = fcntl.fcntl(lock, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+        except FileNotFoundError:
+            return None
+        return None if _FLOCK.unpack(held)[0] == fcntl.F_UNLCK else address
+
+    def _read_token(self) -> str:
+        try:
+            return self._token or (self.home / "token").read_text().strip()
+        except FileNotFoundError:
+            raise LinealError(
+                f"{self.home} holds no token. Pass the scheduler's as `token`, or set LINEAL_TOKEN."
+            ) from None
+
+    @contextmanager
+    def _connect(self) -> Iterator[tuple[StudyServiceStub, list[tuple[str, str]]]]:
+        with ExitStack() as held:
+            if address := self._live_address():
+                token = self._read_token()
+            else:
+                server = held.enter_context(self.start("serve-queries"))
+                # It would end with its input, but a fork of this process may hold that open.
+                held.callback(server.kill)
+                assert server.stdout
+                address, token = (server.stdout.readline() or finish(server)).split()
+            channel = held.enter_context(grpc.insecure_channel(address, _CHANNEL_OPTIONS))
+            try:
+                yield StudyServiceStub(channel), [("authorization", f"Bearer {token}")]
+            except grpc.RpcError as error:
+                raise _ERRORS.get(error.code(), LinealError)(error.details()) from None
+
+
+def finish(process: "subprocess.Popen[str]", text: str | None = None) -> str:
+    """Returns the rest of a command's output, or raises its error."""
+    output, error = process.communicate(text)
+    if process.returncode:
+        cause = error.strip().removeprefix("lineal: ")
+        raise LinealError(cause or f"`lineal` ended with status {process.returncode}")
+    return output
+
+
+def _on_loopback(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    host = "127.0.0.1" if host == "localhost" else host
+    try:
+        if port.isdigit() and ipaddress.ip_address(host.strip("[]")).is_loopback:
+            return f"{host}:{port}"
+    except ValueError:
+        pass
+    raise LinealError(
+        f"{address!r} is not HOST:PORT on loopback. Traffic is not encrypted, so the host must be "
+        "127.0.0.1, localhost or [::1]; reach another machine through an SSH tunnel."
+    )
