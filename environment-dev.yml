@@ -25,3 +25,4 @@ dependencies:
   - types-protobuf
   - tqdm
   - psutil
+  - matplotlib-base

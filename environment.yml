@@ -16,6 +16,7 @@ dependencies:
   - libabseil=20260107
   - libsqlite>=3.52,<4
   - cli11=2
+  - eigen=5
   - yaml-cpp=0.8
   - nlohmann_json=3.12
   - xxhash=0.8

@@ -60,14 +60,16 @@ absl::StatusOr<Dimension> Dimension::Create(std::string_view name, const v1::Par
   if (parameter.log() && parameter.int_().empty()) {
     return Invalid("space.", name, ".log: goes only with int; for floats, use loguniform");
   }
-  if (parameter.has_step() && !range) {
-    return Invalid("space.", name, ".step: goes only with uniform, loguniform or int");
+  if (!range && (parameter.has_step() || !parameter.start().empty())) {
+    return Invalid("space.", name, parameter.has_step() ? ".step" : ".start",
+                   ": goes only with uniform, loguniform or int");
   }
   Dimension dimension;
   dimension.name_ = name;
   const std::string key = absl::StrCat("space.", name, ".", kind->first);
   LINEAL_RETURN_IF_ERROR(range ? dimension.ReadRange(parameter, key)
                                : dimension.ReadOptions(parameter, key));
+  LINEAL_RETURN_IF_ERROR(dimension.ReadStart(parameter));
   dimension.mutable_ = (!parameter.has_mutable_() || parameter.mutable_()) &&
                        (range ? dimension.low_ < dimension.high_ : dimension.options_.size() > 1);
   return dimension;
@@ -103,6 +105,20 @@ absl::Status Dimension::ReadRange(const v1::Parameter& parameter, const std::str
   return absl::OkStatus();
 }
 
+absl::Status Dimension::ReadStart(const v1::Parameter& parameter) {
+  start_low_ = low_;
+  start_high_ = high_;
+  const auto& start = parameter.start();
+  if (start.empty()) return absl::OkStatus();
+  if (start.size() != 2 || !(low_ <= start[0] && start[0] <= start[1] && start[1] <= high_)) {
+    return Invalid("space.", name_, ".start: needs two bounds, [low, high], from ", low_, " to ",
+                   high_);
+  }
+  start_low_ = Snap(start[0]);
+  start_high_ = Snap(start[1]);
+  return absl::OkStatus();
+}
+
 absl::Status Dimension::ReadOptions(const v1::Parameter& parameter, const std::string& key) {
   grid_ = !parameter.grid().empty();
   const auto& listed = grid_ ? parameter.grid() : parameter.choice();
@@ -118,16 +134,7 @@ absl::Status Dimension::ReadOptions(const v1::Parameter& parameter, const std::s
     if (!std::isfinite(value.number_value())) return Invalid(key, ": numbers must be finite");
     low_ = std::min(low_, value.number_value());
     high_ = std::max(high_, value.number_value());
-    v1::Scalar& option = options_.emplace_back();
-    if (value.has_number_value()) {
-      option = Wrap(value.number_value());
-    } else if (value.has_string_value()) {
-      option.set_text(value.string_value());
-    } else if (value.has_bool_value()) {
-      option.set_flag(value.bool_value());
-    } else {
-      option.set_json(CanonicalJson(value));
-    }
+    const v1::Scalar& option = options_.emplace_back(ToScalar(value));
     if (!seen.insert(ToJson(option)).second) {
       return Invalid(key, ": lists ", ToJson(option), " twice");
     }
@@ -158,13 +165,55 @@ v1::Scalar Dimension::Wrap(double value) const {
   return scalar;
 }
 
-v1::Scalar Dimension::At(double quantile) const {
+v1::Scalar Dimension::ToScalar(const Value& value) const {
+  v1::Scalar scalar;
+  if (value.has_number_value()) {
+    scalar = Wrap(value.number_value());
+  } else if (value.has_string_value()) {
+    scalar.set_text(value.string_value());
+  } else if (value.has_bool_value()) {
+    scalar.set_flag(value.bool_value());
+  } else {
+    scalar.set_json(CanonicalJson(value));
+  }
+  return scalar;
+}
+
+absl::StatusOr<v1::Scalar> Dimension::Read(const Value& value) const {
+  const double number = value.number_value();
+  if (!std::isfinite(number) || (options_.empty() && !value.has_number_value())) {
+    return Invalid("must be a number");
+  }
+  if (whole_ && !IsWhole(number)) return Invalid("must be a whole number");
+  v1::Scalar scalar = ToScalar(value);
+  const auto is_it = [&](const v1::Scalar& option) { return Equal(option, scalar); };
+  if (options_.empty() || std::ranges::any_of(options_, is_it)) return scalar;
+  return Invalid(ToJson(scalar), " is not among the values of space.", name_);
+}
+
+v1::Scalar Dimension::Between(double low, double high, double quantile) const {
   if (!options_.empty()) return options_[static_cast<size_t>(quantile * options_.size())];
   // On a grid, each value owns the stretch up to the next one.
+  const double top = high + step_;
+  const double value = log_ ? low * std::pow(top / low, quantile) : std::lerp(low, top, quantile);
+  return Wrap(std::clamp(Snap(value - step_ / 2), low, high));
+}
+
+v1::Scalar Dimension::At(double quantile) const { return Between(low_, high_, quantile); }
+
+v1::Scalar Dimension::StartAt(double quantile) const {
+  return Between(start_low_, start_high_, quantile);
+}
+
+double Dimension::QuantileOf(const v1::Scalar& value) const {
+  if (!options_.empty()) {
+    const auto here = std::ranges::find_if(options_, [&](auto& o) { return Equal(o, value); });
+    return (static_cast<double>(here - options_.begin()) + 0.5) / options_.size();
+  }
   const double top = high_ + step_;
-  const double value =
-      log_ ? low_ * std::pow(top / low_, quantile) : std::lerp(low_, top, quantile);
-  return Wrap(Snap(value - step_ / 2));
+  if (top == low_) return 0.5;
+  const double middle = std::clamp(ToDouble(value), low_, high_) + step_ / 2;
+  return log_ ? std::log(middle / low_) / std::log(top / low_) : (middle - low_) / (top - low_);
 }
 
 v1::Scalar Dimension::Perturb(const v1::Scalar& value, double factor) const {

@@ -11,7 +11,8 @@
 
 namespace lineal {
 
-// The values that one hyperparameter may take. Every value that it returns is one of them.
+// The values that one hyperparameter may take. Every value that it draws or perturbs is one of
+// them.
 class Dimension {
  public:
   // An error's message starts with the key, as in "space.width.int: ...".
@@ -32,6 +33,15 @@ class Dimension {
   // The value at a quantile in [0, 1).
   v1::Scalar At(double quantile) const;
 
+  // The same, within the starting range.
+  v1::Scalar StartAt(double quantile) const;
+
+  // The inverse of At, within [0, 1].
+  double QuantileOf(const v1::Scalar& value) const;
+
+  // `value` with this dimension's type. A number outside a range is accepted as it is.
+  absl::StatusOr<v1::Scalar> Read(const google::protobuf::Value& value) const;
+
   // Another value, near `value` times `factor`. It goes the other way at a bound, leaves zero, and
   // moves at least one place on a grid or in a list.
   v1::Scalar Perturb(const v1::Scalar& value, double factor) const;
@@ -39,6 +49,9 @@ class Dimension {
  private:
   absl::Status ReadRange(const v1::Parameter& parameter, const std::string& key);
   absl::Status ReadOptions(const v1::Parameter& parameter, const std::string& key);
+  absl::Status ReadStart(const v1::Parameter& parameter);
+  v1::Scalar ToScalar(const google::protobuf::Value& value) const;
+  v1::Scalar Between(double low, double high, double quantile) const;
   // The allowed value nearest to `value`.
   double Snap(double value) const;
   v1::Scalar Wrap(double value) const;
@@ -47,6 +60,8 @@ class Dimension {
   std::vector<v1::Scalar> options_;
   double low_ = 0;
   double high_ = 0;
+  double start_low_ = 0;
+  double start_high_ = 0;
   double step_ = 0;  // 0 in a continuous range.
   bool log_ = false;
   bool whole_ = false;

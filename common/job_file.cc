@@ -48,6 +48,11 @@ std::optional<int64_t> ToInteger(const std::string& text) {
   return static_cast<int64_t>(*number);
 }
 
+// Whether a hyperparameter is a number even where it is written in quotes.
+bool IsAlwaysNumeric(const std::string& name) {
+  return IsCoreParam(name) || name == "steps" || name == "epochs";
+}
+
 std::string Child(const std::string& key, std::string_view name) {
   return key.empty() ? std::string(name) : absl::StrCat(key, ".", name);
 }
@@ -127,6 +132,9 @@ class Reader {
         lines_["space." + key] = lines_[key];
         return ReadParameter(node, key, *spec);
       }
+    }
+    if (key == "baseline.values") {
+      return ReadBaseline(node, key, google::protobuf::DownCastMessage<v1::Baseline>(message));
     }
     if (!field.is_repeated()) return ReadItem(node, key, field, message);
     if (node.IsScalar() && field.cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
@@ -234,8 +242,7 @@ class Reader {
     }
     v1::Parameter& parameter = (*spec.mutable_space())[name];
     saw_point_ = false;
-    always_numeric_ = name == kLearningRate || name == kWeightDecay || name == kWarmupSteps ||
-                      name == "steps" || name == "epochs";
+    always_numeric_ = IsAlwaysNumeric(name);
     LINEAL_RETURN_IF_ERROR(node.IsMap() ? ReadMessage(node, key, parameter)
                                         : ReadValue(node, key, *parameter.mutable_constant()));
     if (saw_point_ && !always_numeric_) parameter.set_float_(true);
@@ -246,6 +253,16 @@ class Reader {
     LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, "space"));
     for (const auto& [name, item] : entries) {
       LINEAL_RETURN_IF_ERROR(ReadParameter(item, name, spec));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadBaseline(const YAML::Node& node, const std::string& key,
+                            v1::Baseline& baseline) {
+    LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, key));
+    for (const auto& [name, item] : entries) {
+      always_numeric_ = IsAlwaysNumeric(name);
+      LINEAL_RETURN_IF_ERROR(ReadValue(item, Child(key, name), (*baseline.mutable_values())[name]));
     }
     return absl::OkStatus();
   }

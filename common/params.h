@@ -17,6 +17,10 @@ inline constexpr std::string_view kLearningRate = "learning_rate";
 inline constexpr std::string_view kWeightDecay = "weight_decay";
 inline constexpr std::string_view kWarmupSteps = "warmup_steps";
 
+inline bool IsCoreParam(std::string_view name) {
+  return name == kLearningRate || name == kWeightDecay || name == kWarmupSteps;
+}
+
 bool IsNumeric(const v1::Scalar& value);
 
 // 0 unless the value is numeric.

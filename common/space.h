@@ -4,10 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/dimension.h"
 #include "common/params.h"
-#include "common/random.h"
 #include "common/timeline.h"
 
 namespace lineal {
@@ -26,8 +26,12 @@ class Space {
   // The number of combinations of the grids; 1 without any.
   double GridSize() const;
 
-  // Starting values. Consecutive trials take the grids' combinations in turn.
-  Params Draw(int trial, Random& random) const;
+  // Starting values, each at the quantile that `quantile` gives for its position in dimensions().
+  // Consecutive indices take the grids' combinations in turn.
+  Params Draw(int index, absl::FunctionRef<double(size_t dimension)> quantile) const;
+
+  // The values of a job's baseline, with the constants that it leaves out.
+  absl::StatusOr<Params> Read(const v1::Baseline& baseline) const;
 
  private:
   std::vector<Dimension> dimensions_;

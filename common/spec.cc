@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "common/series.h"
 #include "common/space.h"
 #include "common/spelling.h"
@@ -40,11 +41,7 @@ bool IsName(std::string_view name, std::string_view punctuation) {
 }
 
 absl::Status CheckIdentity(const v1::StudySpec& spec) {
-  if (spec.name().empty()) return Invalid("name: is required");
-  if (!IsName(spec.name(), "._-") || !absl::ascii_isalnum(spec.name().front())) {
-    return Invalid("name: may hold up to ", kMaxNameBytes, " letters, digits, \".\", \"_\" and ",
-                   "\"-\", and starts with a letter or digit");
-  }
+  LINEAL_RETURN_IF_ERROR(CheckStudyName(spec.name()));
   if (absl::StripAsciiWhitespace(spec.command()).empty() != spec.has_trainer()) {
     return Invalid("command: give either `command`, which starts your script, or `trainer`");
   }
@@ -54,10 +51,10 @@ absl::Status CheckIdentity(const v1::StudySpec& spec) {
     return Invalid("metric: ", status.message());
   }
   LINEAL_RETURN_IF_ERROR(CheckWord("mode", spec.mode(), {"min", "max"}));
-  return CheckWord("algorithm", spec.algorithm(), {"pbt"});
+  return CheckWord("algorithm", spec.algorithm(), {"funnel", "pbt", "pb2", "asha", "random"});
 }
 
-absl::Status NormalizeLength(v1::StudySpec& spec) {
+absl::Status CheckLengths(const v1::StudySpec& spec) {
   const std::string unit(UnitOf(spec));
   const bool in_steps = unit == "steps";
   if (spec.has_steps() + spec.has_epochs() + spec.space().count("steps") +
@@ -78,20 +75,28 @@ absl::Status NormalizeLength(v1::StudySpec& spec) {
     shortest = lengths.low();
     longest = lengths.high();
   }
-  const double least = in_steps ? 1 : 1e-6;
-  const double most = in_steps ? kMaxSteps : kMaxEpochs;
-  LINEAL_RETURN_IF_ERROR(CheckRange(key, shortest, least, most));
-  LINEAL_RETURN_IF_ERROR(CheckRange(key, longest, least, most));
-
-  if (!spec.has_perturbation_interval()) {
-    spec.set_perturbation_interval(in_steps || longest >= 4 ? std::ceil(longest / 10)
-                                                            : longest / 8);
-  }
-  const double interval = spec.perturbation_interval();
-  if (in_steps && interval != std::floor(interval)) {
+  LINEAL_RETURN_IF_ERROR(CheckLength(spec, key, shortest));
+  LINEAL_RETURN_IF_ERROR(CheckLength(spec, key, longest));
+  if (!spec.has_perturbation_interval()) return absl::OkStatus();
+  if (in_steps && spec.perturbation_interval() != std::floor(spec.perturbation_interval())) {
     return Invalid("perturbation_interval: counts steps, so it must be a whole number");
   }
-  return CheckRange("perturbation_interval", interval, in_steps ? 1 : 1e-7, most);
+  return CheckLength(spec, "perturbation_interval", spec.perturbation_interval());
+}
+
+absl::Status CheckBaseline(const v1::StudySpec& spec, const Space& space) {
+  LINEAL_ASSIGN_OR_RETURN(const Params params, space.Read(spec.baseline()));
+  for (const auto& [name, value] : params) {
+    const std::string key = "baseline.values." + name;
+    if (name == UnitOf(spec)) {
+      const Dimension& lengths = *space.Find(name);
+      LINEAL_RETURN_IF_ERROR(CheckRange(key, ToDouble(value), lengths.low(), lengths.high()));
+    } else if (IsCoreParam(name) && ToDouble(value) < 0) {
+      return Invalid(key, ": must not be negative");
+    }
+  }
+  if (spec.population() > 1) return absl::OkStatus();
+  return Invalid("population: must be at least 2, since the baseline is one trial");
 }
 
 absl::Status CheckSpace(const v1::StudySpec& spec) {
@@ -108,13 +113,13 @@ absl::Status CheckSpace(const v1::StudySpec& spec) {
     if (name == "step" || name == "trial" || name == "state" || name == "score") {
       return Invalid("space.", name, ": this name is taken by a column of Lineal's tables");
     }
-    if ((name == kLearningRate || name == kWeightDecay || name == kWarmupSteps) &&
-        (!dimension.is_numeric() || dimension.low() < 0)) {
+    if (IsCoreParam(name) && (!dimension.is_numeric() || dimension.low() < 0)) {
       return Invalid("space.", name, ": must be numbers that are not negative");
     }
   }
-  if (space.GridSize() > spec.population()) {
-    return Invalid("population: must be at least ", space.GridSize(), " to cover the grids");
+  if (spec.has_baseline()) LINEAL_RETURN_IF_ERROR(CheckBaseline(spec, space));
+  if (const double least = space.GridSize() + spec.has_baseline(); least > spec.population()) {
+    return Invalid("population: must be at least ", least, " to cover the grids");
   }
   return absl::OkStatus();
 }
@@ -146,6 +151,39 @@ absl::Status NormalizePbt(v1::PbtSettings& pbt) {
   return CheckRange("pbt.resample_probability", pbt.resample_probability(), 0, 1);
 }
 
+absl::Status NormalizeAsha(v1::AshaSettings& asha) {
+  if (!asha.has_reduction_factor()) asha.set_reduction_factor(3);
+  LINEAL_RETURN_IF_ERROR(CheckRange("asha.reduction_factor", asha.reduction_factor(), 1.5, 100));
+  return CheckRange("asha.grace", asha.grace(), 0, kMaxSteps);
+}
+
+// Settings that the algorithm would ignore are refused.
+absl::Status NormalizeAlgorithm(v1::StudySpec& spec) {
+  const std::string& algorithm = spec.algorithm();
+  const auto unused = [&](std::string_view key, std::string_view users) {
+    return Invalid(key, ": has no effect under ", algorithm, ". It is for `algorithm:` ", users,
+                   ".");
+  };
+  if (!spec.has_average_weights()) spec.set_average_weights(algorithm == "funnel");
+  const bool perturbs = algorithm == "pbt" || algorithm == "pb2";
+  if (spec.has_pbt() && !perturbs) return unused("pbt", "pbt or pb2");
+  if (spec.has_asha() && algorithm != "asha") return unused("asha", "asha");
+  if (spec.asynchronous() && (algorithm == "funnel" || algorithm == "pb2")) {
+    return unused("asynchronous", "pbt, asha or random");
+  }
+  if (perturbs) return NormalizePbt(*spec.mutable_pbt());
+  return algorithm == "asha" ? NormalizeAsha(*spec.mutable_asha()) : absl::OkStatus();
+}
+
+absl::Status CheckStopRules(const v1::StudySpec& spec) {
+  if (!std::isfinite(spec.stop().score())) return Invalid("stop.score: must be finite");
+  if (WallTime(spec) <= absl::ZeroDuration()) {
+    return Invalid("stop.wall_time: must be a time with its unit, such as 90s, 45m or 2h30m");
+  }
+  if (!spec.stop().has_plateau()) return absl::OkStatus();
+  return CheckLength(spec, "stop.plateau", spec.stop().plateau());
+}
+
 absl::Status CheckVariable(const std::string& key, const std::string& name) {
   if (!IsName(name, "_") || absl::ascii_isdigit(name.front())) {
     return Invalid(key, ": \"", name.substr(0, name.find('=')),
@@ -171,7 +209,27 @@ absl::Status CheckEnvironment(const v1::StudySpec& spec) {
 
 }  // namespace
 
+absl::Status CheckStudyName(const std::string& name) {
+  if (name.empty()) return Invalid("name: is required");
+  if (IsName(name, "._-") && absl::ascii_isalnum(name.front())) return absl::OkStatus();
+  return Invalid("name: may hold up to ", kMaxNameBytes, " letters, digits, \".\", \"_\" and ",
+                 "\"-\", and starts with a letter or digit");
+}
+
+absl::Status CheckLength(const v1::StudySpec& spec, std::string_view key, double length) {
+  return UnitOf(spec) == "steps" ? CheckRange(key, length, 1, kMaxSteps)
+                                 : CheckRange(key, length, 1e-6, kMaxEpochs);
+}
+
+absl::Duration WallTime(const v1::StudySpec& spec) {
+  if (spec.stop().wall_time().empty()) return absl::InfiniteDuration();
+  absl::Duration time;
+  const std::string text = absl::StrReplaceAll(spec.stop().wall_time(), {{" ", ""}});
+  return absl::ParseDuration(text, &time) ? time : absl::ZeroDuration();
+}
+
 absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec) {
+  if (spec.algorithm().empty()) spec.set_algorithm("funnel");
   if (!spec.has_population()) spec.set_population(8);
   if (!spec.has_max_retries()) spec.set_max_retries(2);
   if (!spec.has_diagnostics_interval()) spec.set_diagnostics_interval(100);
@@ -181,10 +239,11 @@ absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& 
   LINEAL_RETURN_IF_ERROR(CheckRange("keep_checkpoints", spec.keep_checkpoints(), 0, 1000));
   LINEAL_RETURN_IF_ERROR(
       CheckRange("diagnostics_interval", spec.diagnostics_interval(), 0, kMaxSteps));
-  LINEAL_RETURN_IF_ERROR(NormalizeLength(spec));
+  LINEAL_RETURN_IF_ERROR(CheckLengths(spec));
   LINEAL_RETURN_IF_ERROR(CheckSpace(spec));
   LINEAL_RETURN_IF_ERROR(NormalizeResources(*spec.mutable_resources()));
-  LINEAL_RETURN_IF_ERROR(NormalizePbt(*spec.mutable_pbt()));
+  LINEAL_RETURN_IF_ERROR(NormalizeAlgorithm(spec));
+  LINEAL_RETURN_IF_ERROR(CheckStopRules(spec));
   LINEAL_RETURN_IF_ERROR(CheckEnvironment(spec));
   return spec.has_trainer() ? NormalizeTrainer(job_dir, spec) : absl::OkStatus();
 }

@@ -4,9 +4,11 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "lineal/v1/spec.pb.h"
 
 namespace lineal {
@@ -14,6 +16,14 @@ namespace lineal {
 // Doing it twice changes nothing. An error's message starts with the key, as in
 // "resources.cpus: ...". `job_dir` is empty for a job that came without a file.
 absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec);
+
+absl::Status CheckStudyName(const std::string& name);
+
+// Checks a run's length in the spec's unit.
+absl::Status CheckLength(const v1::StudySpec& spec, std::string_view key, double length);
+
+// Of a normalized spec; infinite if it has no such stop rule.
+absl::Duration WallTime(const v1::StudySpec& spec);
 
 // The top-level keys in which two specs differ.
 std::vector<std::string> ChangedKeys(const v1::StudySpec& a, const v1::StudySpec& b);

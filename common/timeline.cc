@@ -2,16 +2,32 @@
 
 #include <cmath>
 
+#include "common/dimension.h"
+
 namespace lineal {
+namespace {
+
+double FullRun(const v1::StudySpec& spec) {
+  const auto searched = spec.space().find(UnitOf(spec));
+  if (searched == spec.space().end()) {
+    return std::max(spec.epochs(), static_cast<double>(spec.steps()));
+  }
+  return Dimension::Create(searched->first, searched->second).value_or(Dimension()).high();
+}
+
+}  // namespace
 
 std::string_view UnitOf(const v1::StudySpec& spec) {
   return spec.has_epochs() || spec.space().contains("epochs") ? "epochs" : "steps";
 }
 
-Timeline::Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch)
+Timeline::Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, double extended_length)
     : unit_(UnitOf(spec)),
-      length_(spec.has_epochs() ? spec.epochs() : static_cast<double>(spec.steps())),
-      interval_(spec.perturbation_interval()),
+      full_run_(FullRun(spec)),
+      longest_(extended_length > 0 ? extended_length : full_run_),
+      interval_(spec.has_perturbation_interval()     ? spec.perturbation_interval()
+                : unit_ == "steps" || full_run_ >= 4 ? std::ceil(full_run_ / 10)
+                                                     : full_run_ / 8),
       steps_per_unit_(unit_ == "epochs" ? static_cast<double>(steps_per_epoch) : 1) {}
 
 int64_t Timeline::Step(double position) const {
@@ -21,13 +37,15 @@ int64_t Timeline::Step(double position) const {
 
 int64_t Timeline::TotalSteps(const Params& params) const {
   const auto searched = params.find(unit_);
-  return Step(searched == params.end() ? length_ : ToDouble(searched->second));
+  const bool shorter = searched != params.end() && ToDouble(searched->second) < full_run_;
+  return Step(shorter ? ToDouble(searched->second) : longest_);
 }
 
 int64_t Timeline::NextBoundary(int64_t step) const {
   if (!measured()) return 0;
-  if (interval_steps() <= 1) return step + 1;
-  double intervals = std::floor(static_cast<double>(step) / interval_steps());
+  const double interval_steps = interval_ * steps_per_unit_;
+  if (interval_steps <= 1) return step + 1;
+  double intervals = std::floor(static_cast<double>(step) / interval_steps);
   while (Step(intervals * interval_) <= step) ++intervals;
   return Step(intervals * interval_);
 }

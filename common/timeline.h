@@ -15,8 +15,9 @@ std::string_view UnitOf(const v1::StudySpec& spec);
 // Turns a study's unit into steps.
 class Timeline {
  public:
-  // `spec` is normalized. `steps_per_epoch` is 0 until a trial has reported it.
-  Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch);
+  // `steps_per_epoch` is 0 until a trial has reported it. `extended_length`, unless it is 0, takes
+  // the place of the longest length.
+  Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, double extended_length = 0);
 
   // False while a study in epochs waits for the steps per epoch. Until then every step is 0.
   bool measured() const { return steps_per_unit_ > 0; }
@@ -27,14 +28,25 @@ class Timeline {
   // The length of the run of a trial with these values.
   int64_t TotalSteps(const Params& params) const;
 
+  // The longest length as it was submitted, which is the unit of compute.
+  double full_run() const { return full_run_; }
+  int64_t FullRunSteps() const { return Step(full_run_); }
+  // The longest length as it is now.
+  double longest() const { return longest_; }
+
   // The first boundary between intervals after `step`.
   int64_t NextBoundary(int64_t step) const;
 
-  double interval_steps() const { return interval_ * steps_per_unit_; }
+  // The first boundary at or after `step`.
+  int64_t BoundaryFrom(int64_t step) const { return NextBoundary(std::max<int64_t>(step - 1, 0)); }
+
+  // The spec's, or else about a tenth of a full run.
+  double interval() const { return interval_; }
 
  private:
   std::string_view unit_;
-  double length_;
+  double full_run_;
+  double longest_;
   double interval_;
   double steps_per_unit_;
 };

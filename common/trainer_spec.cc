@@ -138,8 +138,10 @@ std::vector<double> StatedValues(const v1::Parameter& parameter) {
   return values;
 }
 
-absl::Status CheckParameter(const std::string& name, const v1::Parameter& parameter) {
-  const std::string key = absl::StrCat("space.", name);
+absl::Status CheckParameter(std::string_view section, const std::string& name,
+                            const v1::Parameter& parameter) {
+  if (name == "steps" || name == "epochs") return absl::OkStatus();
+  const std::string key = absl::StrCat(section, ".", name);
   const Known* known = std::ranges::find(kKnown, name, &Known::name);
   if (known == std::end(kKnown)) {
     std::vector<std::string> names;
@@ -178,7 +180,12 @@ absl::Status CheckSearch(const v1::StudySpec& spec) {
   }
   absl::Status status;
   for (const auto& [name, parameter] : spec.space()) {
-    if (name != "steps" && name != "epochs") status.Update(CheckParameter(name, parameter));
+    status.Update(CheckParameter("space", name, parameter));
+  }
+  for (const auto& [name, value] : spec.baseline().values()) {
+    v1::Parameter constant;
+    *constant.mutable_constant() = value;
+    status.Update(CheckParameter("baseline.values", name, constant));
   }
   return status;
 }

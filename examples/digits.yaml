@@ -7,10 +7,8 @@ trainer:
   batch_size: 32
 metric: val_loss
 mode: min
-algorithm: pbt
 population: 8
 steps: 1000
-perturbation_interval: 100
 seed: 1
 space:
   learning_rate: {loguniform: [1e-4, 1e-1]}

@@ -1,8 +1,12 @@
-add_library(lineal_policy STATIC policy/pbt.cc policy/policy.cc)
-target_link_libraries(lineal_policy PUBLIC lineal_common)
+find_package(Eigen3 CONFIG REQUIRED)
+add_library(lineal_policy STATIC
+  policy/algorithms.cc policy/funnel.cc policy/gaussian_process.cc policy/halving.cc policy/pb2.cc
+  policy/pbt.cc policy/policy.cc policy/ranking.cc policy/stages.cc)
+target_link_libraries(lineal_policy PUBLIC lineal_common PRIVATE Eigen3::Eigen)
 
 add_library(lineal_core STATIC
-  core/core.cc core/placer.cc core/results.cc core/study_run.cc core/worker_state.cc)
+  core/core.cc core/explain.cc core/failures.cc core/placer.cc core/replay.cc core/results.cc
+  core/rounds.cc core/study_run.cc core/worker_state.cc)
 target_link_libraries(lineal_core PUBLIC lineal_policy lineal_storage)
 
 add_library(lineal_server STATIC

@@ -70,11 +70,23 @@ std::vector<Database::TrialRecord> Database::LoadTrials(int64_t study) {
 
 void Database::PutSegment(int64_t study, v1::Segment& segment) {
   if (segment.id() == 0) {
-    segment.set_id(
-        sql_->Int("INSERT INTO segments (study, trial, data) VALUES (?, ?, x'') RETURNING id",
-                  study, segment.trial()));
+    segment.set_id(sql_->Int("INSERT INTO segments VALUES (NULL, ?, ?, ?, x'') RETURNING id", study,
+                             segment.trial(), segment.start_step()));
   }
   sql_->Run("UPDATE segments SET data = ? WHERE id = ?", segment, segment.id());
+}
+
+void Database::LoadSegments(int64_t study, absl::FunctionRef<bool(const v1::Segment&)> visit) {
+  auto row =
+      sql_->Query("SELECT data FROM segments WHERE study = ? ORDER BY start_step DESC", study);
+  while (row.Next()) {
+    const auto segment = row.Parse<v1::Segment>(0);
+    if (segment.state() == v1::Segment::STATE_COMMITTED && !visit(segment)) break;
+  }
+}
+
+void Database::AddDecision(int64_t study, const v1::Decision& decision) {
+  sql_->Run("INSERT INTO decisions VALUES (NULL, ?, ?, ?)", study, decision.trial(), decision);
 }
 
 int64_t Database::AddAttempt(int64_t segment, const std::string& worker) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "storage/queries.h"
 
@@ -40,6 +41,11 @@ class Database {
 
   // Gives a new segment its id.
   void PutSegment(int64_t study, v1::Segment& segment);
+
+  // Visits the committed segments, later rounds first, until `visit` returns false.
+  void LoadSegments(int64_t study, absl::FunctionRef<bool(const v1::Segment&)> visit);
+
+  void AddDecision(int64_t study, const v1::Decision& decision);
 
   int64_t AddAttempt(int64_t segment, const std::string& worker);
   // Returns the last step that has a point, or 0.

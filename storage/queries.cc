@@ -59,6 +59,11 @@ std::vector<v1::Trial> ReadTrials(Sqlite& db, int64_t study, int64_t first_id, i
   return trials;
 }
 
+v1::Segment ReadSegment(Sqlite& db, int64_t id) {
+  auto row = db.Query("SELECT data FROM segments WHERE id = ?", id);
+  return row.Next() ? row.Parse<v1::Segment>(0) : v1::Segment();
+}
+
 int64_t LastCommittedStep(Sqlite& db, int64_t study, int trial) {
   return db.Int(
       "SELECT max(a.last_step) FROM segments s JOIN attempts a ON a.segment = s.id "
@@ -82,6 +87,20 @@ std::vector<v1::LogEntry> ReadLogs(Sqlite& db, int64_t study, std::optional<int>
     bytes += entry.ByteSizeLong();
   }
   return entries;
+}
+
+std::vector<v1::Decision> ReadDecisions(Sqlite& db, int64_t study, std::optional<int> trial,
+                                        int64_t& cursor) {
+  std::vector<v1::Decision> decisions;
+  auto row = db.Query(
+      "SELECT id, data FROM decisions "
+      "WHERE study = ?1 AND id > ?2 AND ?3 IN (-1, trial) ORDER BY id LIMIT 1000",
+      study, cursor, trial.value_or(-1));
+  while (row.Next()) {
+    cursor = row.Int(0);
+    decisions.push_back(row.Parse<v1::Decision>(1));
+  }
+  return decisions;
 }
 
 v1::Series ReadSeries(Sqlite& db, int64_t attempt, const std::string& name, int64_t first_step,

@@ -29,11 +29,17 @@ std::vector<StudyRecord> ReadStudies(Sqlite& db, int64_t after_id, int64_t limit
 
 std::vector<v1::Trial> ReadTrials(Sqlite& db, int64_t study, int64_t first_id, int64_t limit);
 
+v1::Segment ReadSegment(Sqlite& db, int64_t id);
+
 int64_t LastCommittedStep(Sqlite& db, int64_t study, int trial);
 
 // As many entries as fit in about a megabyte, and at least one if there is one.
 std::vector<v1::LogEntry> ReadLogs(Sqlite& db, int64_t study, std::optional<int> trial,
                                    int64_t after_id);
+
+// The next few decisions after `cursor`, which starts at 0 and is moved past them.
+std::vector<v1::Decision> ReadDecisions(Sqlite& db, int64_t study, std::optional<int> trial,
+                                        int64_t& cursor);
 
 // An attempt's points of one metric within the given steps, in order.
 v1::Series ReadSeries(Sqlite& db, int64_t attempt, const std::string& name, int64_t first_step,

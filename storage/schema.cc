@@ -27,9 +27,19 @@ CREATE TABLE segments (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
   trial INTEGER NOT NULL,
+  start_step INTEGER NOT NULL,
   data BLOB NOT NULL
 ) STRICT;
 CREATE INDEX segments_by_trial ON segments (study, trial);
+CREATE INDEX segments_by_round ON segments (study, start_step);
+
+CREATE TABLE decisions (
+  id INTEGER PRIMARY KEY,
+  study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
+  trial INTEGER NOT NULL,
+  data BLOB NOT NULL
+) STRICT;
+CREATE INDEX decisions_by_study ON decisions (study);
 
 CREATE TABLE attempts (
   id INTEGER PRIMARY KEY AUTOINCREMENT,

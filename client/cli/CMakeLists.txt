@@ -1,6 +1,6 @@
 add_library(lineal_cli STATIC
-  api.cc best.cc daemons.cc history_table.cc ignore_rules.cc job.cc manage.cc progress.cc query.cc
-  run.cc snapshot.cc table.cc views.cc)
+  api.cc best.cc daemons.cc history_table.cc ignore_rules.cc job.cc manage.cc progress.cc
+  pytorch_schedule.cc query.cc run.cc snapshot.cc table.cc views.cc)
 target_link_libraries(lineal_cli PUBLIC lineal_agent lineal_server)
 
 add_executable(lineal main.cc)

@@ -28,6 +28,9 @@ struct Arguments {
   bool restart = false;
   bool continue_stored = false;
   bool wait = false;
+  std::string name;
+  std::optional<int64_t> seed;
+  bool submit = false;
 
   // Daemons.
   std::string listen = "127.0.0.1:0";
@@ -47,15 +50,17 @@ struct Arguments {
   std::string output;
   int rank = 0;
   bool now = false;
+  std::optional<int64_t> steps;
+  std::optional<double> epochs;
 };
 
 // CANCELLED means that the user interrupted it.
 using Command = absl::Status(const Arguments&);
 
-Command RunCommand, SubmitCommand;
+Command RunCommand, ReplayCommand, SubmitCommand;
 Command SchedulerCommand, WorkerCommand, ServeQueriesCommand;
-Command PauseCommand, ResumeCommand, CancelCommand, DeleteCommand, WatchCommand;
-Command ListCommand, StatusCommand, TrialsCommand, LogsCommand;
+Command PauseCommand, ResumeCommand, ExtendCommand, CancelCommand, DeleteCommand, WatchCommand;
+Command ListCommand, StatusCommand, TrialsCommand, DecisionsCommand, LogsCommand;
 Command HistoryCommand, ScheduleCommand, BestCommand;
 
 }  // namespace lineal

@@ -101,6 +101,14 @@ class Parser {
     run.add_flag("--continue", a_.continue_stored, "Go on with the stored job and code")
         ->excludes(run.add_flag("--restart", a_.restart, "Delete the study and start it again"));
 
+    CLI::App& replay = WithWorker(WithStudy(
+        Add("replay", ReplayCommand, "Train the winning schedule again, as a study of one trial",
+            "demo --seed 2")));
+    replay.add_option("--seed", a_.seed, "The trial's seed (default: the winner's)");
+    replay.add_option("--name", a_.name, "The new study (default: STUDY-replay[-SEED])");
+    replay.add_flag("--restart", a_.restart, "Delete an earlier replay of this name");
+    replay.add_flag("--submit", a_.submit, "Leave the training to the scheduler's workers");
+
     CLI::App& scheduler =
         Add("scheduler", SchedulerCommand, "Run the scheduler", "--listen 127.0.0.1:7070");
     scheduler.add_option("--listen", a_.listen, "HOST:PORT on loopback (default: a free port)");
@@ -119,7 +127,15 @@ class Parser {
     WithStudy(Add("watch", WatchCommand, "Show a study's progress until it ends", "demo"));
     WithStudy(Add("pause", PauseCommand, "Start no more segments", "demo"))
         .add_flag("--now", a_.now, "Drop the running segments too");
-    WithStudy(Add("resume", ResumeCommand, "Continue a paused or failed study", "demo"));
+    WithStudy(
+        Add("resume", ResumeCommand, "Continue a paused, failed or early stopped study", "demo"));
+    CLI::App& length =
+        *WithStudy(Add("extend", ExtendCommand, "Make a running or finished study longer",
+                       "demo --steps 3000"))
+             .add_option_group("The new length of a run");
+    length.add_option("--steps", a_.steps, "For a study that counts steps");
+    length.add_option("--epochs", a_.epochs, "For a study that counts epochs");
+    length.require_option(1);
     WithStudy(Add("cancel", CancelCommand, "End a study, keeping its results", "demo"));
     WithStudy(Add("delete", DeleteCommand, "Remove a study and all that it stored", "demo"))
         .add_flag("--force", a_.force, "Even if it is running");
@@ -143,9 +159,17 @@ class Parser {
     history.add_option("--to", a_.last_step, "The last step")->check(CLI::PositiveNumber);
     history.add_option("--max-points", a_.max_points, "Thin each metric, keeping its extremes");
 
-    WithFormat(WithStudy(Add("schedule", ScheduleCommand,
-                             "The hyperparameters along a lineage, with their steps", "demo")))
-        .add_option("TRIAL", a_.trial, "A trial's number, or best (the default)");
+    CLI::App& schedule =
+        WithFormat(WithStudy(Add("schedule", ScheduleCommand,
+                                 "The hyperparameters along a lineage, with their steps", "demo")));
+    schedule.add_option("TRIAL", a_.trial, "A trial's number, or best (the default)");
+    schedule.add_option("--pytorch", a_.output, "Write it to this Python file, as a scheduler")
+        ->excludes("--format");
+    schedule.add_flag("--force", a_.force, "Overwrite that file");
+
+    WithFormat(WithStudy(Add("decisions", DecisionsCommand,
+                             "What the search did with each trial, and why", "demo 3")))
+        .add_option("TRIAL", a_.trial, "Only this trial");
 
     CLI::App& best = WithFormat(WithStudy(
         Add("best", BestCommand, "The best checkpoint ever scored", "demo --output model")));

@@ -45,7 +45,9 @@ absl::Status Steer(const Arguments& arguments,
                           Api::Open(arguments.scheduler, Api::Fallback::kStartScheduler));
   LINEAL_ASSIGN_OR_RETURN(const v1::Study study, api.Call(method, request));
   std::cout << Printable(Headline(study)) << "\n";
-  if (study.running_segments() == 0 && !study.reason().empty()) {
+  if (api.is_embedded() && study.state() == v1::Study::STATE_RUNNING) {
+    std::cout << "No scheduler is running. It goes on with: " << Suggest("run JOB") << "\n";
+  } else if (study.running_segments() == 0 && !study.reason().empty()) {
     std::cout << Printable(study.reason()) << "\n";
   }
   return absl::OkStatus();
@@ -85,6 +87,12 @@ absl::Status PauseCommand(const Arguments& arguments) {
 
 absl::Status ResumeCommand(const Arguments& arguments) {
   return Steer(arguments, &Api::Stub::ResumeStudy, About<v1::ResumeStudyRequest>(arguments.study));
+}
+
+absl::Status ExtendCommand(const Arguments& arguments) {
+  auto request = About<v1::ExtendStudyRequest>(arguments.study);
+  arguments.steps ? request.set_steps(*arguments.steps) : request.set_epochs(*arguments.epochs);
+  return Steer(arguments, &Api::Stub::ExtendStudy, request);
 }
 
 absl::Status CancelCommand(const Arguments& arguments) {

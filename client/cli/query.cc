@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/history_table.h"
+#include "client/cli/pytorch_schedule.h"
 #include "client/cli/views.h"
 #include "common/study_state.h"
 
@@ -23,6 +24,18 @@ absl::StatusOr<v1::ReadHistoryRequest> HistoryOf(const Arguments& arguments) {
     request.set_best(true);
   } else {
     return Invalid("A trial is a number or \"best\", not \"", arguments.trial, "\".");
+  }
+  return request;
+}
+
+// For all trials, or for the one that the arguments name.
+template <typename Request>
+absl::StatusOr<Request> AboutTrials(const Arguments& arguments) {
+  auto request = About<Request>(arguments.study);
+  if (int trial; absl::SimpleAtoi(arguments.trial, &trial)) {
+    request.set_trial(trial);
+  } else if (!arguments.trial.empty()) {
+    return Invalid("A trial is a number, not \"", arguments.trial, "\".");
   }
   return request;
 }
@@ -68,14 +81,15 @@ absl::Status TrialsCommand(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
+absl::Status DecisionsCommand(const Arguments& arguments) {
+  LINEAL_ASSIGN_OR_RETURN(const auto request, AboutTrials<v1::ReadDecisionsRequest>(arguments));
+  LINEAL_ASSIGN_OR_RETURN(const Api api, OpenForQueries(arguments));
+  return PrintDecisions(api, request, arguments.format);
+}
+
 absl::Status LogsCommand(const Arguments& arguments) {
-  auto request = About<v1::ReadLogsRequest>(arguments.study);
+  LINEAL_ASSIGN_OR_RETURN(auto request, AboutTrials<v1::ReadLogsRequest>(arguments));
   request.set_follow(arguments.follow);
-  if (int trial; absl::SimpleAtoi(arguments.trial, &trial)) {
-    request.set_trial(trial);
-  } else if (!arguments.trial.empty()) {
-    return Invalid("A trial is a number, not \"", arguments.trial, "\".");
-  }
   LINEAL_ASSIGN_OR_RETURN(const Api api, OpenForQueries(arguments));
   return api.Read(&Api::Stub::ReadLogs, request, [&](const v1::LogEntry& entry) {
     const std::string prefix = request.has_trial() ? "" : absl::StrCat("[", entry.trial(), "] ");
@@ -90,6 +104,9 @@ absl::Status LogsCommand(const Arguments& arguments) {
 absl::Status ScheduleCommand(const Arguments& arguments) {
   LINEAL_ASSIGN_OR_RETURN(const v1::ReadHistoryRequest request, HistoryOf(arguments));
   LINEAL_ASSIGN_OR_RETURN(const Api api, OpenForQueries(arguments));
+  if (!arguments.output.empty()) {
+    return WritePytorchSchedule(api, request, arguments.output, arguments.force);
+  }
   return PrintSchedule(api, request, arguments.format).status();
 }
 

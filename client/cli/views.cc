@@ -1,5 +1,6 @@
 #include "client/cli/views.h"
 
+#include <cmath>
 #include <iostream>
 #include <span>
 
@@ -50,7 +51,8 @@ void PrintStudies(Format format, const std::vector<v1::Study>& studies) {
   std::vector<std::string> columns = {"study",  "state", "trained_steps", "planned_steps",
                                       "metric", "score", "created"};
   if (all)
-    columns.insert(columns.end(), {"running_segments", "failed_attempts", "reason", "notes"});
+    columns.insert(columns.end(),
+                   {"baseline_score", "running_segments", "failed_attempts", "reason", "notes"});
   Table table(std::cout, format, columns);
   for (const v1::Study& study : studies) {
     table.Text(study.name()).Text(StateName(study));
@@ -58,6 +60,7 @@ void PrintStudies(Format format, const std::vector<v1::Study>& studies) {
     study.has_best() ? table.Number(study.best().score()) : table.Null();
     table.Text(absl::FormatTime("%FT%TZ", ToTime(study.create_time()), absl::UTCTimeZone()));
     if (!all) continue;
+    study.has_baseline_score() ? table.Number(study.baseline_score()) : table.Null();
     table.Int(study.running_segments()).Int(study.failed_attempts());
     table.Text(study.reason()).Text(absl::StrJoin(study.notes(), "\n"));
   }
@@ -105,6 +108,37 @@ absl::StatusOr<size_t> PrintSchedule(const Api& api, v1::ReadHistoryRequest requ
   return skipped;
 }
 
+absl::Status PrintDecisions(const Api& api, const v1::ReadDecisionsRequest& request,
+                            Format format) {
+  const bool all = format != Format::kTable;
+  std::vector<std::string> columns = {"step", "trial", "action", "reason"};
+  if (all) {
+    columns.insert(columns.end(),
+                   {"compared", "rank", "score", "donor", "donor_rank", "donor_score", "changes"});
+  }
+  Table table(std::cout, format, columns);
+  const auto add = [&](const v1::Decision& decision) {
+    const std::string& action = v1::Decision::Action_Name(decision.action());
+    table.Int(decision.step()).Int(decision.trial());
+    table.Text(absl::AsciiStrToLower(action.substr(sizeof "ACTION"))).Text(decision.reason());
+    if (!all) return;
+    const auto add_place = [&](int first, const v1::Decision::Place& place) {
+      place.rank() > 0 ? table.Int(first).Int(place.rank()).Number(place.score())
+                       : table.Null().Null().Null();
+    };
+    add_place(decision.compared(), decision.place());
+    add_place(decision.donor().trial(), decision.donor());
+    const auto add_change = [](std::string* out, const v1::Decision::Change& change) {
+      absl::StrAppend(out, JsonString(change.name()), ":[", ToJson(change.old_value()), ",",
+                      ToJson(change.new_value()), "]");
+    };
+    table.Json(absl::StrCat("{", absl::StrJoin(decision.changes(), ",", add_change), "}"));
+  };
+  LINEAL_RETURN_IF_ERROR(api.Read(&Api::Stub::ReadDecisions, request, add));
+  table.Finish();
+  return absl::OkStatus();
+}
+
 absl::Status PrintOutcome(const Api& api, const v1::Study& study) {
   const std::string& name = study.name();
   if (study.state() == v1::Study::STATE_CANCELLED) return Refused(name, " was cancelled.");
@@ -112,7 +146,15 @@ absl::Status PrintOutcome(const Api& api, const v1::Study& study) {
     return Refused(name, " failed. ", PrintableLines(study.reason()),
                    "\n\nThe trials' output: ", Suggest("logs " + name));
   }
-  std::cout << "\nBest: " << Printable(BestText(study)) << "\nIts schedule:\n";
+  if (!study.reason().empty()) std::cout << Printable(study.reason()) << "\n";
+  std::cout << "\nBest: " << Printable(BestText(study))
+            << (study.best().candidate() == "averaged" ? ", with averaged weights" : "") << "\n";
+  if (study.has_baseline_score()) {
+    std::cout << "The baseline's best was " << ShortText(study.baseline_score())
+              << ", so the search gained "
+              << ShortText(std::abs(study.best().score() - study.baseline_score())) << ".\n";
+  }
+  std::cout << "The winner's schedule:\n";
   auto request = About<v1::ReadHistoryRequest>(name);
   request.set_best(true);
   LINEAL_ASSIGN_OR_RETURN(const size_t skipped,

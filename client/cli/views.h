@@ -24,6 +24,9 @@ void PrintTrials(std::ostream& out, Format format, const std::vector<v1::Trial>&
 absl::StatusOr<size_t> PrintSchedule(const Api& api, v1::ReadHistoryRequest request, Format format,
                                      size_t max_rows = SIZE_MAX);
 
+// For people, only the reason in words; otherwise its parts as well.
+absl::Status PrintDecisions(const Api& api, const v1::ReadDecisionsRequest& request, Format format);
+
 // For a study that has ended: its winner, the schedule and what to try next. The error says why it
 // did not finish.
 absl::Status PrintOutcome(const Api& api, const v1::Study& study);

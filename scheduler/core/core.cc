@@ -6,6 +6,8 @@
 #include "common/status.h"
 #include "common/study_state.h"
 #include "common/timestamp.h"
+#include "google/protobuf/util/message_differencer.h"
+#include "scheduler/core/replay.h"
 
 namespace lineal {
 namespace {
@@ -25,31 +27,45 @@ absl::StatusOr<StudyRun*> Core::Find(const std::string& name) {
   LINEAL_ASSIGN_OR_RETURN(StudyRecord record, FindStudy(db_.sql(), name));
   const int64_t id = record.id;
   if (!studies_.contains(id)) {
-    LINEAL_ASSIGN_OR_RETURN(studies_[id], StudyRun::Load(db_, effects_.archive, std::move(record)));
+    LINEAL_ASSIGN_OR_RETURN(auto run, StudyRun::Load(db_, effects_.archive, std::move(record)));
+    studies_[id] = std::move(run);
   }
   return studies_[id].get();
 }
 
-absl::Status Core::Create(const v1::StudySpec& spec, const v1::Code& code,
-                          const std::string& request_id, absl::Time now) {
-  if (const absl::StatusOr<StudyRecord> old = FindStudy(db_.sql(), spec.name()); old.ok()) {
-    std::vector<std::string> changed = ChangedKeys(spec, old->study.spec());
-    if (code.digest() != old->study.code().digest()) changed.emplace_back("its code");
+absl::Status Core::Add(v1::Study study, const std::string& request_id, absl::Time now) {
+  const std::string name = study.spec().name();
+  if (const absl::StatusOr<StudyRecord> old = FindStudy(db_.sql(), name); old.ok()) {
+    std::vector<std::string> changed = ChangedKeys(study.spec(), old->study.spec());
+    if (study.code().digest() != old->study.code().digest()) changed.emplace_back("its code");
+    if (!google::protobuf::util::MessageDifferencer::Equals(study.replay(), old->study.replay())) {
+      changed.emplace_back("its schedule or seed");
+    }
     if (changed.empty() && (request_id.empty() || request_id == old->request_id)) {
       return absl::OkStatus();
     }
-    return absl::AlreadyExistsError(absl::StrCat("The study \"", spec.name(), "\" already exists",
+    return absl::AlreadyExistsError(absl::StrCat("The study \"", name, "\" already exists",
                                                  changed.empty() ? "" : ", and differs in ",
                                                  absl::StrJoin(changed, ", "), "."));
   }
-  v1::Study study;
-  study.set_name(spec.name());
+  study.set_name(name);
   study.set_state(v1::Study::STATE_RUNNING);
-  *study.mutable_spec() = spec;
   *study.mutable_create_time() = ToTimestamp(now);
-  *study.mutable_code() = code;
   db_.AddStudy(study, request_id);
-  return Find(spec.name()).status();
+  return Find(name).status();
+}
+
+absl::Status Core::Create(const v1::StudySpec& spec, const v1::Code& code,
+                          const std::string& request_id, absl::Time now) {
+  v1::Study study;
+  *study.mutable_spec() = spec;
+  *study.mutable_code() = code;
+  return Add(std::move(study), request_id, now);
+}
+
+absl::Status Core::Replay(const v1::ReplayStudyRequest& request, absl::Time now) {
+  LINEAL_ASSIGN_OR_RETURN(v1::Study study, PlanReplay(db_.sql(), request));
+  return Add(std::move(study), "", now);
 }
 
 absl::Status Core::Pause(const v1::PauseStudyRequest& request, absl::Time now) {
@@ -59,9 +75,16 @@ absl::Status Core::Pause(const v1::PauseStudyRequest& request, absl::Time now) {
   return absl::OkStatus();
 }
 
-absl::Status Core::Resume(const std::string& study) {
+absl::Status Core::Resume(const std::string& study, absl::Time now) {
   LINEAL_ASSIGN_OR_RETURN(StudyRun* const run, Find(study));
-  return run->Resume();
+  return run->Resume(now);
+}
+
+absl::Status Core::Extend(const v1::ExtendStudyRequest& request, absl::Time now) {
+  LINEAL_ASSIGN_OR_RETURN(StudyRun* const run, Find(request.study()));
+  LINEAL_RETURN_IF_ERROR(run->Extend(request, now));
+  if (HasEnded(run->study())) DropAttempts(*run, now);
+  return absl::OkStatus();
 }
 
 absl::Status Core::Cancel(const std::string& study, absl::Time now) {
@@ -190,7 +213,7 @@ void Core::CloseIdleSlots() {
 
 std::string Core::WaitingFor(StudyRun& run) const {
   const v1::StudySpec& spec = run.study().spec();
-  if (run.pending().size() == 0) {
+  if (run.pending().size() == 0 && !spec.asynchronous()) {
     std::vector<std::string> names;
     for (const int trial : run.running()) {
       if (names.size() == kMaxTrialsNamed) {
@@ -245,6 +268,10 @@ Core::Effects Core::Settle(absl::Time now) {
     if (now - worker.last_heard > lease_timeout_) effects_.expired_workers.push_back(id);
   }
   for (const int64_t worker : effects_.expired_workers) RemoveWorker(worker, now);
+  for (const auto& [id, run] : studies_) {
+    run->Tick(now);
+    if (HasEnded(run->study())) DropAttempts(*run, now);
+  }
   CloseIdleSlots();
   placer_.Place(studies_, workers_, now, [&](int64_t worker_id, int64_t slot_id) {
     WorkerState& worker = workers_.at(worker_id);

@@ -34,7 +34,9 @@ class Core {
   absl::Status Create(const v1::StudySpec& spec, const v1::Code& code,
                       const std::string& request_id, absl::Time now);
   absl::Status Pause(const v1::PauseStudyRequest& request, absl::Time now);
-  absl::Status Resume(const std::string& study);
+  absl::Status Resume(const std::string& study, absl::Time now);
+  absl::Status Extend(const v1::ExtendStudyRequest& request, absl::Time now);
+  absl::Status Replay(const v1::ReplayStudyRequest& request, absl::Time now);
   absl::Status Cancel(const std::string& study, absl::Time now);
   absl::Status Delete(const v1::DeleteStudyRequest& request, absl::Time now);
 
@@ -53,6 +55,7 @@ class Core {
   };
 
   absl::StatusOr<StudyRun*> Find(const std::string& name);
+  absl::Status Add(v1::Study study, const std::string& request_id, absl::Time now);
   void HandleEvent(int64_t worker, const worker::v1::Event& event, absl::Time now);
   void HandleReady(const Attempt& attempt, const trial::v1::Ready& ready, absl::Time now);
   // Null once the slot has moved on from the attempt.

@@ -58,7 +58,7 @@ void Placer::Place(Studies& studies, Workers& workers, absl::Time now, Observer 
       WorkerState& worker = workers.at(choice->worker);
       SlotState& slot = worker.slots.at(choice->slot);
       slot.trial = choice->trial;
-      slot.attempt = run.Begin(choice->trial, worker.offer.name());
+      slot.attempt = run.Begin(choice->trial, worker.offer.name(), now);
       shares_[run.id()].current += Weight(slot.resources);
       observer(choice->worker, choice->slot);
     } else if (run.running().empty()) {

@@ -7,7 +7,7 @@
 #include "common/series.h"
 #include "common/spelling.h"
 #include "common/status.h"
-#include "scheduler/policy/policy.h"
+#include "scheduler/policy/ranking.h"
 
 namespace lineal {
 namespace {

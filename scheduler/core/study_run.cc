@@ -1,12 +1,13 @@
 #include "scheduler/core/study_run.h"
 
-#include "absl/strings/match.h"
 #include "common/failure.h"
 #include "common/series.h"
 #include "common/status.h"
 #include "common/study_state.h"
 #include "common/timestamp.h"
+#include "scheduler/core/explain.h"
 #include "scheduler/core/results.h"
+#include "scheduler/core/stop_rules.h"
 
 namespace lineal {
 namespace {
@@ -14,20 +15,8 @@ namespace {
 // So many different trials fail before a study without any result is given up. Fewer might all
 // have drawn bad values.
 constexpr int kTrialsBeforeHopeless = 8;
-
-// A file that the snapshot lacks is a likely cause, and one that is hard to guess.
-std::string LeftOutHint(const v1::Code& code, const std::string& message) {
-  if (!absl::StrContainsIgnoreCase(message, "no such file") &&
-      !absl::StrContainsIgnoreCase(message, "not found")) {
-    return "";
-  }
-  for (const std::string& path : code.left_out()) {
-    if (!absl::StrContains(message, path)) continue;
-    return absl::StrCat("\n", path, " is ignored, so the job's snapshot does not have it. ",
-                        "Trials find the job's own folder in $LINEAL_JOB_DIR.");
-  }
-  return "";
-}
+// Until a trial has reported the real number.
+constexpr int64_t kGuessedStepsPerEpoch = 1000;
 
 }  // namespace
 
@@ -35,35 +24,49 @@ StudyRun::StudyRun(Database& db, ArchiveChanges& changes, StudyRecord record)
     : db_(db),
       id_(record.id),
       study_(std::move(record.study)),
-      timeline_(study_.spec(), study_.steps_per_epoch()),
+      policy_(PolicyFor(study_.spec().algorithm())),
+      timeline_(study_.spec(), study_.steps_per_epoch(), study_.extended_length()),
       holds_(db, id_, changes) {}
 
 absl::StatusOr<std::unique_ptr<StudyRun>> StudyRun::Load(Database& db, ArchiveChanges& changes,
                                                          StudyRecord record) {
   std::unique_ptr<StudyRun> run(new StudyRun(db, changes, std::move(record)));
+  LINEAL_ASSIGN_OR_RETURN(run->space_, Space::Create(run->study_.spec(), run->timeline_));
   for (Database::TrialRecord& stored : db.LoadTrials(run->id_)) {
     TrialState& trial =
         run->trials_.emplace_back(std::move(stored.trial), std::move(stored.newest));
     if (trial.newest.state() != v1::Segment::STATE_OPEN || HasEnded(run->study_)) continue;
     run->SetStep(trial, trial.newest.start_step());
-    run->EndAttempt(trial, v1::Trial::STATE_PENDING);
+    run->SetState(trial, v1::Trial::STATE_PENDING);
     run->pending_.Add(trial.view.id(), trial.newest.parent(), Pending::End::kBack);
   }
   run->holds_.Add(run->study_.code().digest());
   if (run->trials_.empty()) LINEAL_RETURN_IF_ERROR(run->Plan());
-  LINEAL_ASSIGN_OR_RETURN(run->space_, Space::Create(run->study_.spec(), run->timeline_));
+  run->rounds_.Load(db, run->id_, run->Front());
   return run;
 }
 
-// Makes the first segments. A study in epochs does it again when it has been measured.
+// Makes the first segments. A study in epochs does it again when it has been measured. Until then
+// it has only the trials that it is sure to need, and their segments have no steps.
 absl::Status StudyRun::Plan() {
   const v1::StudySpec& spec = study_.spec();
-  timeline_ = Timeline(spec, study_.steps_per_epoch());
-  LINEAL_ASSIGN_OR_RETURN(space_, Space::Create(spec, timeline_));
-  for (v1::Segment& first : PolicyFor(spec.algorithm()).Start({spec, space_, timeline_})) {
+  timeline_ = Timeline(spec, study_.steps_per_epoch(), study_.extended_length());
+  const Timeline timeline =
+      timeline_.measured() ? timeline_ : Timeline(spec, kGuessedStepsPerEpoch);
+  LINEAL_ASSIGN_OR_RETURN(space_, Space::Create(spec, timeline));
+  std::vector<Move> moves = policy_.Start({spec, space_, timeline, study_.replay()});
+  if (!timeline_.measured()) moves.resize(spec.population());
+  const int64_t first_end = moves.back().next->end_step();
+  std::vector<Move> new_trials;
+  for (Move& move : moves) {
+    v1::Segment& first = *move.next;
+    if (!timeline_.measured()) {
+      first.clear_end_step();
+      first.clear_total_steps();
+    }
     if (first.trial() == std::ssize(trials_)) {
       trials_.emplace_back().view.set_id(first.trial());
-      Open(std::move(first));
+      new_trials.push_back(std::move(move));
       continue;
     }
     v1::Segment& planned = trials_[first.trial()].newest;
@@ -73,26 +76,38 @@ absl::Status StudyRun::Plan() {
     db_.PutSegment(id_, planned);
     changed_trials_.insert(first.trial());
   }
+  Apply(std::move(new_trials));
+
+  const int64_t burn_in = timeline_.Step(spec.pbt().burn_in());
+  const int64_t first_mutation = burn_in > first_end ? timeline_.BoundaryFrom(burn_in) : first_end;
   const Dimension* warmup = space_.Find(kWarmupSteps);
-  const int64_t first_mutation =
-      timeline_.NextBoundary(std::max<int64_t>(timeline_.Step(spec.pbt().burn_in()) - 1, 0));
-  if (spec.space().contains(kWarmupSteps) && warmup->is_mutable() && timeline_.measured() &&
-      warmup->high() <= first_mutation) {
+  if (policy_.Mutates() && spec.space().contains(kWarmupSteps) && warmup->is_mutable() &&
+      timeline_.measured() && warmup->high() <= first_mutation) {
     study_.add_notes(absl::StrCat("warmup_steps is at most ", warmup->high(),
-                                  ", so warmup is over ", "by the first perturbation at step ",
+                                  ", so warmup is over by the first perturbation at step ",
                                   first_mutation, ". It will be selected, but never mutated."));
   }
   TakeStock();
   return absl::OkStatus();
 }
 
-void StudyRun::Open(v1::Segment segment) {
-  TrialState& trial = trials_[segment.trial()];
-  trial.newest = std::move(segment);
-  db_.PutSegment(id_, trial.newest);
-  trial.view.set_state(v1::Trial::STATE_PENDING);
+bool StudyRun::MayGoOn(const TrialState& trial) const {
+  return !trial.given_up() &&
+         (trial.newest.state() != v1::Segment::STATE_COMMITTED || !search().IsLast(trial.newest));
+}
+
+// See Rounds.
+int64_t StudyRun::Front() const {
+  int64_t front = INT64_MAX;
+  for (const TrialState& trial : trials_) {
+    if (MayGoOn(trial)) front = std::min(front, trial.newest.start_step());
+  }
+  return front;
+}
+
+void StudyRun::SetState(TrialState& trial, v1::Trial::State state) {
+  trial.view.set_state(state);
   changed_trials_.insert(trial.view.id());
-  pending_.Add(trial.view.id(), trial.newest.parent(), Pending::End::kBack);
 }
 
 void StudyRun::SetStep(TrialState& trial, int64_t step) {
@@ -101,10 +116,21 @@ void StudyRun::SetStep(TrialState& trial, int64_t step) {
   changed_trials_.insert(trial.view.id());
 }
 
-void StudyRun::EndAttempt(TrialState& trial, v1::Trial::State state) {
+void StudyRun::CountTime(absl::Time now) {
+  if (!running_.empty() && now > counted_) {
+    study_.set_active_seconds(study_.active_seconds() + absl::ToDoubleSeconds(now - counted_));
+  }
+  counted_ = now;
+}
+
+void StudyRun::EndAttempt(TrialState& trial, absl::Time now) {
+  CountTime(now);
   trial.attempt = 0;
-  trial.view.set_state(state);
   running_.erase(trial.view.id());
+  const bool over = trial.newest.stopped_early() || HasEnded(study_);
+  SetState(trial, over             ? v1::Trial::STATE_STOPPED
+                  : MayGoOn(trial) ? v1::Trial::STATE_PENDING
+                                   : v1::Trial::STATE_FINISHED);
 }
 
 bool StudyRun::LooksHopeless() const {
@@ -116,14 +142,13 @@ bool StudyRun::WantsSlot() const {
   return study_.state() == v1::Study::STATE_RUNNING && pending_.size() > 0 && !LooksHopeless();
 }
 
-int64_t StudyRun::Begin(int id, const std::string& worker) {
+int64_t StudyRun::Begin(int id, const std::string& worker, absl::Time now) {
+  CountTime(now);
   TrialState& trial = trials_[id];
   trial.attempt = db_.AddAttempt(trial.newest.id(), worker);
-  trial.micro_batch_limit = study_.max_micro_batch_size();
-  trial.eval_batch_limit = study_.max_eval_batch_size();
-  trial.view.set_state(v1::Trial::STATE_RUNNING);
+  trial.limits = LimitsOf(study_);
+  SetState(trial, v1::Trial::STATE_RUNNING);
   running_.insert(id);
-  changed_trials_.insert(id);
   return trial.attempt;
 }
 
@@ -176,35 +201,19 @@ void StudyRun::Commit(int id, const worker::v1::Result& result, absl::Time now) 
   v1::Segment& segment = trial.newest = *std::move(scored);
   db_.CommitAttempt(trial.attempt, segment.end_step());
   db_.PutSegment(id_, segment);
+  rounds_.Add(segment);
   for (const v1::Candidate& candidate : segment.candidates()) holds_.Add(candidate.checkpoint());
   EnterCandidates(segment, study_);
+  const double own_score = segment.candidates(0).score();
+  if (search().IsKept(id) && Beats(study_.spec(), own_score,
+                                   study_.has_baseline_score() ? study_.baseline_score() : NAN)) {
+    study_.set_baseline_score(own_score);
+  }
   study_.set_committed_segments(study_.committed_segments() + 1);
   trial.view.set_score(RankingScore(segment));
   SetStep(trial, segment.end_step());
-  EndAttempt(trial, segment.stopped_early() ? v1::Trial::STATE_STOPPED
-                    : IsLast(segment)       ? v1::Trial::STATE_FINISHED
-                                            : v1::Trial::STATE_PENDING);
+  EndAttempt(trial, now);
   Advance(now);
-}
-
-// Returns whether the next attempt will have a smaller batch than the one that failed.
-bool StudyRun::LowerBatchSize(const TrialState& trial, const v1::Failure& failure) {
-  const bool training = failure.phase() == v1::Failure::PHASE_TRAIN;
-  const int size = failure.batch_size();
-  const int given = training ? trial.micro_batch_limit : trial.eval_batch_limit;
-  if (failure.kind() != v1::Failure::KIND_OUT_OF_MEMORY || size < 2 ||
-      (given > 0 && size > given) ||
-      (!training && failure.phase() != v1::Failure::PHASE_EVALUATE)) {
-    return false;
-  }
-  const int limit = training ? study_.max_micro_batch_size() : study_.max_eval_batch_size();
-  if (limit == 0 || size <= limit) {
-    training ? study_.set_max_micro_batch_size(size / 2) : study_.set_max_eval_batch_size(size / 2);
-    study_.add_notes(absl::StrCat(training ? "Training" : "Evaluation", " ran out of memory with ",
-                                  size, " examples a pass, and now takes at most ", size / 2,
-                                  training ? ". The effective batch is the same." : "."));
-  }
-  return true;
 }
 
 void StudyRun::Fail(int id, v1::Failure failure, absl::Time now) {
@@ -212,7 +221,7 @@ void StudyRun::Fail(int id, v1::Failure failure, absl::Time now) {
   v1::Segment& segment = trial.newest;
   db_.FailAttempt(trial.attempt, failure);
   SetStep(trial, segment.start_step());
-  EndAttempt(trial, HasEnded(study_) ? v1::Trial::STATE_STOPPED : v1::Trial::STATE_PENDING);
+  EndAttempt(trial, now);
 
   if (failure.kind() != v1::Failure::KIND_LOST) {
     const std::string& message = failure.message();
@@ -222,7 +231,7 @@ void StudyRun::Fail(int id, v1::Failure failure, absl::Time now) {
     failure.set_message(message + LeftOutHint(study_.code(), message));
     study_.set_failed_attempts(study_.failed_attempts() + 1);
     *segment.mutable_last_failure() = *study_.mutable_last_failure() = failure;
-    if (!LowerBatchSize(trial, failure)) {
+    if (!LowerBatchSize(trial.limits, failure, study_)) {
       segment.set_failures(segment.failures() + 1);
       if (study_.committed_segments() == 0) early_failures_.insert(id);
     }
@@ -244,43 +253,89 @@ void StudyRun::Fail(int id, v1::Failure failure, absl::Time now) {
   Advance(now);
 }
 
+Snapshot StudyRun::TakeSnapshot(v1::Segment::State waiting) const {
+  Snapshot snapshot{.rounds = rounds_.all()};
+  for (const TrialState& trial : trials_) {
+    if (!MayGoOn(trial)) continue;
+    const v1::Segment& segment = trial.newest;
+    if (segment.state() == waiting) snapshot.waiting.push_back(&segment);
+    if (segment.state() != v1::Segment::STATE_COMMITTED)
+      ++snapshot.unfinished[segment.start_step()];
+  }
+  return snapshot;
+}
+
+void StudyRun::Open(v1::Segment segment) {
+  TrialState& trial = trials_[segment.trial()];
+  trial.newest = std::move(segment);
+  db_.PutSegment(id_, trial.newest);
+  SetState(trial, v1::Trial::STATE_PENDING);
+  pending_.Add(trial.view.id(), trial.newest.parent(), Pending::End::kBack);
+}
+
+void StudyRun::Apply(std::vector<Move> moves) {
+  std::ranges::sort(moves, {}, [](const Move& move) { return move.decision.trial(); });
+  for (Move& move : moves) {
+    v1::Decision& decision = move.decision;
+    TrialState& trial = trials_[decision.trial()];
+    decision.set_reason(Explain(search(), decision));
+    if (move.next) {
+      move.next->set_reason(decision.reason());
+      Open(*std::move(move.next));
+      decision.set_segment(trial.newest.id());
+    } else {
+      trial.view.set_reason(decision.reason());
+      SetState(trial, decision.action() == v1::Decision::ACTION_GIVE_UP ? v1::Trial::STATE_FAILED
+                                                                        : v1::Trial::STATE_STOPPED);
+    }
+    db_.AddDecision(id_, decision);
+  }
+}
+
+// Asks the policy what comes next, if it is time to.
 void StudyRun::Advance(absl::Time now) {
-  if (HasEnded(study_) || !running_.empty()) return;
+  const v1::StudySpec& spec = study_.spec();
+  const auto settled = [&] { return running_.empty() && pending_.size() == 0; };
+  const auto may_decide = [&] { return settled() || spec.asynchronous(); };
+  if (HasEnded(study_)) return;
   const std::string& cause = study_.last_failure().message();
-  if (LooksHopeless()) {
+  if (LooksHopeless() && running_.empty()) {
     return End(v1::Study::STATE_FAILED, "No trial has finished a segment. " + cause, now);
   }
-  const v1::StudySpec& spec = study_.spec();
-  while (pending_.size() == 0) {
-    std::vector<const v1::Segment*> newest;
-    const v1::Segment* failed = nullptr;
-    for (const TrialState& trial : trials_) {
-      if (trial.view.state() == v1::Trial::STATE_FAILED) continue;
-      newest.push_back(&trial.newest);
-      if (trial.newest.state() == v1::Segment::STATE_FAILED) failed = &trial.newest;
+  if (!may_decide()) return;
+
+  // Nobody is compared before the failed ranges have been tried again.
+  Apply(policy_.Recover(search(), TakeSnapshot(v1::Segment::STATE_FAILED)));
+  const int64_t front = Front();
+  if (may_decide() && front != INT64_MAX) {
+    rounds_.Prune(front);
+    const Snapshot snapshot = TakeSnapshot(v1::Segment::STATE_COMMITTED);
+    int64_t reached = snapshot.unfinished.empty() ? INT64_MAX : snapshot.unfinished.begin()->first;
+    for (const v1::Segment* own : snapshot.waiting) reached = std::min(reached, own->end_step());
+    if (const std::string why = StopByScore(study_, timeline_, reached); !why.empty()) {
+      return End(v1::Study::STATE_FINISHED, why, now);
     }
-    std::vector<Decision> decisions =
-        PolicyFor(spec.algorithm()).Decide({spec, space_, timeline_}, newest);
-    if (decisions.empty() && failed != nullptr) {
-      return End(v1::Study::STATE_FAILED,
-                 absl::StrCat("Every trial fails after step ", failed->start_step(), ". ", cause),
-                 now);
-    }
-    if (decisions.empty()) {
-      if (study_.has_best()) return End(v1::Study::STATE_FINISHED, "", now);
-      return End(v1::Study::STATE_FAILED,
-                 absl::StrCat("No checkpoint has a finite ", spec.metric(), "."), now);
-    }
-    for (Decision& decision : decisions) {
-      if (decision.next) {
-        Open(*std::move(decision.next));
-      } else {
-        trials_[decision.trial].view.set_state(v1::Trial::STATE_FAILED);
-        changed_trials_.insert(decision.trial);
-      }
-    }
-    TakeStock();
+    if (!snapshot.waiting.empty()) Apply(policy_.Decide(search(), snapshot));
   }
+  if (!settled()) return TakeStock();
+
+  if (Front() != INT64_MAX) {
+    const int64_t step = TakeSnapshot(v1::Segment::STATE_FAILED).unfinished.begin()->first;
+    End(v1::Study::STATE_FAILED, absl::StrCat("Every trial fails after step ", step, ". ", cause),
+        now);
+  } else if (study_.has_best()) {
+    End(v1::Study::STATE_FINISHED, "", now);
+  } else {
+    End(v1::Study::STATE_FAILED, absl::StrCat("No checkpoint has a finite ", spec.metric(), "."),
+        now);
+  }
+}
+
+void StudyRun::Tick(absl::Time now) {
+  if (HasEnded(study_)) return;
+  CountTime(now);
+  const std::string why = StopByTime(study_);
+  if (!why.empty()) End(v1::Study::STATE_FINISHED, why, now);
 }
 
 void StudyRun::End(v1::Study::State state, const std::string& reason, absl::Time now) {
@@ -291,43 +346,29 @@ void StudyRun::End(v1::Study::State state, const std::string& reason, absl::Time
     if (trial.view.state() != v1::Trial::STATE_PENDING) continue;
     const bool failing = state == v1::Study::STATE_FAILED && trial.newest.failures() > 0 &&
                          trial.newest.state() != v1::Segment::STATE_COMMITTED;
-    trial.view.set_state(failing ? v1::Trial::STATE_FAILED : v1::Trial::STATE_STOPPED);
-    changed_trials_.insert(trial.view.id());
+    SetState(trial, failing ? v1::Trial::STATE_FAILED : v1::Trial::STATE_STOPPED);
   }
   TakeStock();
 }
 
-int64_t StudyRun::RoundStart() const {
-  int64_t step = 0;
-  for (const TrialState& trial : trials_) step = std::max(step, trial.newest.start_step());
-  return step;
-}
-
 // Counts the steps to expect, and lets go of the checkpoints that nothing needs any more.
 void StudyRun::TakeStock() {
-  // A failed study keeps what it needs to be resumed.
-  const bool may_go_on = !HasEnded(study_) || study_.state() == v1::Study::STATE_FAILED;
-  int64_t planned_steps = 0;
-  const int64_t round_start = RoundStart();
-  for (const TrialState& trial : trials_) {
-    const bool over = trial.view.state() == v1::Trial::STATE_FAILED || trial.newest.stopped_early();
-    planned_steps += over && !HasEnded(study_) ? trial.view.step() : trial.newest.total_steps();
-  }
-  if (study_.state() == v1::Study::STATE_FINISHED) planned_steps = study_.trained_steps();
-  study_.set_planned_steps(planned_steps);
-
   std::set<std::string> needed = {study_.code().digest(), study_.best().checkpoint()};
   for (const v1::Best& kept : study_.next_best()) needed.insert(kept.checkpoint());
+  // Any other study may be resumed or extended.
+  const bool cancelled = study_.state() == v1::Study::STATE_CANCELLED;
+  if (!cancelled) rounds_.AddDonors(search(), Front(), needed);
+  int64_t planned_steps = 0;
   for (const TrialState& trial : trials_) {
     const v1::Segment& segment = trial.newest;
-    // Even a committed segment's parent may yet serve a trial that fails in this round.
-    if (may_go_on && segment.start_step() == round_start)
-      needed.insert(segment.parent_checkpoint());
-    if (!segment.candidates().empty() && study_.state() != v1::Study::STATE_CANCELLED) {
-      needed.insert(segment.candidates(0).checkpoint());
-    }
+    planned_steps += MayGoOn(trial) ? search().LastStep(segment) : trial.view.step();
+    if (cancelled || trial.given_up()) continue;
+    needed.insert(segment.candidates().empty() ? segment.parent_checkpoint()
+                                               : segment.candidates(0).checkpoint());
   }
   holds_.KeepOnly(needed);
+  const int64_t budget = study_.spec().population() * timeline_.Step(timeline_.longest());
+  study_.set_planned_steps(std::min(planned_steps, budget));
   changed_ = true;
 }
 
@@ -339,36 +380,72 @@ absl::Status StudyRun::Pause() {
   return absl::OkStatus();
 }
 
-absl::Status StudyRun::Resume() {
-  if (study_.state() == v1::Study::STATE_FAILED) {
-    std::vector<int> unfinished;
-    const int64_t round_start = RoundStart();
-    for (const TrialState& trial : trials_) {
-      const v1::Segment& segment = trial.newest;
-      if (segment.start_step() == round_start &&
-          (segment.state() != v1::Segment::STATE_COMMITTED || !IsLast(segment))) {
-        unfinished.push_back(segment.trial());
-      }
-    }
-    if (unfinished.empty()) return Refused("Nothing is left to train. ", study_.reason());
-    pending_ = {};
-    early_failures_.clear();
-    exhausted_one_ = false;
-    for (const int id : unfinished) {
-      v1::Segment segment = trials_[id].newest;
-      trials_[id].view.set_state(v1::Trial::STATE_PENDING);
-      changed_trials_.insert(id);
-      if (segment.state() == v1::Segment::STATE_COMMITTED) continue;
-      segment.set_state(v1::Segment::STATE_OPEN);
-      segment.clear_failures();
-      Open(std::move(segment));
-    }
-    study_.clear_end_time();
-  } else if (HasEnded(study_)) {
-    return Refused("The study is ", StateName(study_), ", and cannot be resumed");
+// Takes up a study that has failed or finished.
+absl::Status StudyRun::Reopen(absl::Time now) {
+  if (Front() == INT64_MAX) return Refused("Nothing is left to train. ", study_.reason());
+  const bool stopped_early =
+      study_.state() == v1::Study::STATE_FINISHED && !study_.reason().empty();
+  if (stopped_early) study_.set_stop_rules_lifted(true);
+  study_.set_state(v1::Study::STATE_RUNNING);
+  study_.clear_reason();
+  study_.clear_end_time();
+  pending_ = {};
+  early_failures_.clear();
+  exhausted_one_ = false;
+  for (TrialState& trial : trials_) {
+    if (!MayGoOn(trial)) continue;
+    SetState(trial, v1::Trial::STATE_PENDING);
+    if (trial.newest.state() == v1::Segment::STATE_COMMITTED) continue;
+    v1::Segment segment = trial.newest;
+    segment.set_state(v1::Segment::STATE_OPEN);
+    segment.clear_failures();
+    Open(std::move(segment));
   }
+  Advance(now);
+  return absl::OkStatus();
+}
+
+absl::Status StudyRun::Resume(absl::Time now) {
+  if (study_.state() == v1::Study::STATE_CANCELLED) {
+    return Refused("The study is cancelled, and cannot be resumed");
+  }
+  if (HasEnded(study_)) return Reopen(now);
   study_.set_state(v1::Study::STATE_RUNNING);
   changed_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status StudyRun::Extend(const v1::ExtendStudyRequest& request, absl::Time now) {
+  const v1::StudySpec& spec = study_.spec();
+  const std::string_view unit = UnitOf(spec);
+  if (study_.state() == v1::Study::STATE_CANCELLED || study_.has_replay()) {
+    return Refused("A cancelled study or a replay cannot be extended.");
+  }
+  if (!(unit == "steps" ? request.has_steps() : request.has_epochs())) {
+    return Invalid("The study counts ", unit, ", so its new length must be in ", unit, ".");
+  }
+  const double length = std::max(request.epochs(), static_cast<double>(request.steps()));
+  LINEAL_RETURN_IF_ERROR(CheckLength(spec, unit, length));
+  if (length == study_.extended_length()) return absl::OkStatus();
+  if (length <= timeline_.longest()) {
+    return Invalid("The new length must be above the present one, ", ExactText(timeline_.longest()),
+                   " ", unit, ".");
+  }
+  const Timeline before = std::exchange(timeline_, {spec, study_.steps_per_epoch(), length});
+  if (Front() == INT64_MAX) {
+    timeline_ = before;
+    return Refused("No trial can go on: all have stopped, failed or had a shorter length.");
+  }
+  study_.set_extended_length(length);
+  rounds_.Load(db_, id_, Front());
+  for (TrialState& trial : trials_) {
+    if (trial.view.state() == v1::Trial::STATE_FINISHED && MayGoOn(trial)) {
+      SetState(trial, v1::Trial::STATE_PENDING);
+    }
+  }
+  if (HasEnded(study_)) LINEAL_RETURN_IF_ERROR(Reopen(now));
+  Advance(now);
+  TakeStock();
   return absl::OkStatus();
 }
 

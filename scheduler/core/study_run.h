@@ -2,15 +2,18 @@
 #define LINEAL_SCHEDULER_CORE_STUDY_RUN_H_
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "lineal/v1/study_service.pb.h"
 #include "lineal/worker/v1/worker_service.pb.h"
+#include "scheduler/core/failures.h"
 #include "scheduler/core/holds.h"
 #include "scheduler/core/pending.h"
-#include "scheduler/policy/policy.h"
+#include "scheduler/core/rounds.h"
 
 namespace lineal {
 
@@ -35,7 +38,7 @@ class StudyRun {
   int64_t attempt(int trial) const { return trials_[trial].attempt; }
 
   // Returns the id of the new attempt, which lasts until Commit or Fail.
-  int64_t Begin(int trial, const std::string& worker);
+  int64_t Begin(int trial, const std::string& worker, absl::Time now);
   // Returns whether this gave the first segments their steps.
   bool Measure(int64_t steps_per_epoch, absl::Time now);
   absl::Status AddMetrics(int trial, const trial::v1::Metrics& metrics);
@@ -43,8 +46,10 @@ class StudyRun {
   void Fail(int trial, v1::Failure failure, absl::Time now);
 
   // Attempts go on until the caller fails them, also when the study ends.
+  void Tick(absl::Time now);
   absl::Status Pause();
-  absl::Status Resume();
+  absl::Status Resume(absl::Time now);
+  absl::Status Extend(const v1::ExtendStudyRequest& request, absl::Time now);
   absl::Status Cancel(absl::Time now);
 
   // What a running study is waiting for.
@@ -55,35 +60,44 @@ class StudyRun {
 
  private:
   struct TrialState {
+    bool given_up() const { return !view.reason().empty(); }
+
     v1::Trial view;
     v1::Segment newest;
     int64_t attempt = 0;
-    // The batch limits when the attempt began.
-    int micro_batch_limit = 0;
-    int eval_batch_limit = 0;
+    BatchLimits limits;  // When the attempt began.
   };
 
   StudyRun(Database& db, ArchiveChanges& changes, StudyRecord record);
+  Search search() const { return {study_.spec(), space_, timeline_, study_.replay()}; }
   absl::Status Plan();
-  void Open(v1::Segment segment);
+  bool MayGoOn(const TrialState& trial) const;
+  int64_t Front() const;
+  void SetState(TrialState& trial, v1::Trial::State state);
   void SetStep(TrialState& trial, int64_t step);
-  void EndAttempt(TrialState& trial, v1::Trial::State state);
-  bool LowerBatchSize(const TrialState& trial, const v1::Failure& failure);
+  void EndAttempt(TrialState& trial, absl::Time now);
+  void CountTime(absl::Time now);
   bool LooksHopeless() const;
+  Snapshot TakeSnapshot(v1::Segment::State waiting) const;
+  void Apply(std::vector<Move> moves);
+  void Open(v1::Segment segment);
   void Advance(absl::Time now);
   void End(v1::Study::State state, const std::string& reason, absl::Time now);
-  int64_t RoundStart() const;
+  absl::Status Reopen(absl::Time now);
   void TakeStock();
 
   Database& db_;
   const int64_t id_;
   v1::Study study_;
+  const Policy& policy_;
   Timeline timeline_;
   Space space_;
   Holds holds_;
+  Rounds rounds_;
   std::vector<TrialState> trials_;
   Pending pending_;
   std::set<int> running_;
+  absl::Time counted_;  // While any trial runs, `active_seconds` goes up to this.
   // Until a segment is committed: the trials that have failed, and whether one is out of retries.
   std::set<int> early_failures_;
   bool exhausted_one_ = false;

@@ -1,6 +1,8 @@
 #ifndef LINEAL_SCHEDULER_POLICY_PBT_H_
 #define LINEAL_SCHEDULER_POLICY_PBT_H_
 
+#include <functional>
+
 #include "scheduler/policy/policy.h"
 
 namespace lineal {
@@ -9,9 +11,16 @@ namespace lineal {
 // best ones and perturb their values.
 class Pbt : public Policy {
  public:
-  std::vector<v1::Segment> Start(const Search& search) const override;
-  std::vector<Decision> Decide(const Search& search,
-                               const std::vector<const v1::Segment*>& newest) const override;
+  bool Mutates() const override { return true; }
+  std::vector<Move> Decide(const Search& search, const Snapshot& snapshot) const override;
+
+ protected:
+  // Gives the values for one copy of a donor after another.
+  using Explorer = std::function<Params(const v1::Segment& donor, Random& random)>;
+
+  virtual Explorer NewExplorer(const Search& search, const Snapshot& snapshot) const;
+  Params Retry(const Search& search, const Params& working, int64_t step,
+               Random& random) const override;
 };
 
 }  // namespace lineal

@@ -42,6 +42,15 @@ absl::StatusOr<Page> ReadPage(const Request& request) {
   return page;
 }
 
+// The trial that a request narrows itself to, if any.
+template <typename Request>
+absl::StatusOr<std::optional<int>> TrialOf(Sqlite& db, const StudyRecord& record,
+                                           const Request& request) {
+  if (!request.has_trial()) return std::nullopt;
+  LINEAL_RETURN_IF_ERROR(CheckTrial(db, record.id, request.trial()));
+  return request.trial();
+}
+
 template <typename Message>
 absl::Status Write(ServerWriter<Message>& writer, const Message& message) {
   return writer.Write(message) ? absl::OkStatus() : absl::CancelledError("The client has gone");
@@ -120,7 +129,19 @@ class StudyService final : public v1::StudyService::Service {
   grpc::Status ResumeStudy(ServerContext* context, const v1::ResumeStudyRequest* request,
                            v1::Study* study) override {
     return Steer(context, request->study(), *study,
-                 [&](Core& core, absl::Time) { return core.Resume(request->study()); });
+                 [&](Core& core, absl::Time now) { return core.Resume(request->study(), now); });
+  }
+
+  grpc::Status ExtendStudy(ServerContext* context, const v1::ExtendStudyRequest* request,
+                           v1::Study* study) override {
+    return Steer(context, request->study(), *study,
+                 [&](Core& core, absl::Time now) { return core.Extend(*request, now); });
+  }
+
+  grpc::Status ReplayStudy(ServerContext* context, const v1::ReplayStudyRequest* request,
+                           v1::Study* study) override {
+    return Steer(context, request->name(), *study,
+                 [&](Core& core, absl::Time now) { return core.Replay(*request, now); });
   }
 
   grpc::Status CancelStudy(ServerContext* context, const v1::CancelStudyRequest* request,
@@ -167,14 +188,24 @@ class StudyService final : public v1::StudyService::Service {
     });
   }
 
+  grpc::Status ReadDecisions(ServerContext* context, const v1::ReadDecisionsRequest* request,
+                             ServerWriter<v1::Decision>* writer) override {
+    return Serve(context, [&](Sqlite& db) -> absl::Status {
+      LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
+      LINEAL_ASSIGN_OR_RETURN(const std::optional<int> trial, TrialOf(db, record, *request));
+      for (int64_t cursor = 0;;) {
+        const auto page = lineal::ReadDecisions(db, record.id, trial, cursor);
+        if (page.empty()) return absl::OkStatus();
+        for (const v1::Decision& decision : page) LINEAL_RETURN_IF_ERROR(Write(*writer, decision));
+      }
+    });
+  }
+
   grpc::Status ReadLogs(ServerContext* context, const v1::ReadLogsRequest* request,
                         ServerWriter<v1::LogEntry>* writer) override {
     return Serve(context, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
-      std::optional<int> trial;
-      if (request->has_trial()) {
-        LINEAL_RETURN_IF_ERROR(CheckTrial(db, record.id, *(trial = request->trial())));
-      }
+      LINEAL_ASSIGN_OR_RETURN(const std::optional<int> trial, TrialOf(db, record, *request));
       int64_t after_id = request->after_id();
       const auto send_new = [&](const StudyRecord&) -> absl::Status {
         while (true) {
