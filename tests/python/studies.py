@@ -32,6 +32,10 @@ def script_rate():
 def run(lineal, framework, options, **spec):
     """Runs a study on one slot, and returns the updates that its optimizers made."""
     lineal("run", job(lineal, framework, options, **spec), "--slots", 1)
+    return updates(lineal)
+
+
+def updates(lineal):
     lines = (lineal.folder / "updates.jsonl").read_text().splitlines()
     return [json.loads(line) for line in lines]
 

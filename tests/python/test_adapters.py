@@ -12,6 +12,7 @@ from tests.python import studies
 
 FRAMEWORKS = ["torch", "huggingface", "lightning", "fastai"]
 STEPS_PER_EPOCH = 6
+EPOCHS, EXTENDED = [2, 2.5], 3.5
 
 
 def update_of(row, updates):
@@ -20,7 +21,8 @@ def update_of(row, updates):
 
 
 def check_values(script, row, update):
-    total = round(row["epochs"] * STEPS_PER_EPOCH)
+    epochs = EXTENDED if row["step"] > max(EPOCHS) * STEPS_PER_EPOCH else row["epochs"]
+    total = round(epochs * STEPS_PER_EPOCH)
     assert row["lr"] == approx(script.expected_rate(row, total), rel=1e-4)
     assert row["lr"] == max(update["rates"])
     assert row["wd"] == max(update["decays"]) == row["weight_decay"]
@@ -48,27 +50,35 @@ def check_logs(script, row, update):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_history_holds_what_the_optimizer_used(lineal, framework, tmp_path):
+def test_history_holds_what_the_optimizer_used_and_replays_bit_for_bit(lineal, framework, tmp_path):
     script = studies.script(framework)
     space = {
         "learning_rate": {"loguniform": [1e-3, 1e-1]},
         "weight_decay": {"uniform": [0, 0.1]},
         "warmup_steps": {"int": [0, 8]},
-        "epochs": {"choice": [2, 3]},
+        "epochs": {"grid": EPOCHS},
     }
-    updates = studies.run(
+    # It is never replaced, so one run is sure to have the length that can be extended.
+    kept = {"learning_rate": 0.02, "weight_decay": 0, "warmup_steps": 3, "epochs": max(EPOCHS)}
+    job = studies.job(
         lineal,
         framework,
         {"scaler": True, "workers": 1, "t5": True},
         population=4,
+        baseline={"values": kept, "keep": True},
         space=space,
         perturbation_interval=0.5,
         average_weights=True,
         diagnostics_interval=5,
     )
+    lineal("run", job, "--slots", 1)
+    lineal("extend", "study", "--epochs", EXTENDED)  # From the middle of an epoch.
+    lineal("run", job, "--slots", 1)
+    updates = studies.updates(lineal)
 
     own = [row for trial in range(4) for row in lineal.table("history", "study", trial)]
     assert len(own) == len(updates)
+    assert {t["step"] for t in lineal.table("trials", "study")} - {12} == {21}
     for row in own:
         check_values(script, row, update_of(row, updates))
         check_logs(script, row, update_of(row, updates))
@@ -81,7 +91,7 @@ def test_history_holds_what_the_optimizer_used(lineal, framework, tmp_path):
             exploits += new["trial"] != old["trial"] and new["wd"] != old["wd"]
     assert exploits
 
-    assert len({update["pid"] for update in updates}) == 1, "start-up is paid once"
+    assert len({update["pid"] for update in updates}) == 2, "start-up is paid once a run"
     assert max(update["children"] for update in updates) == 1
 
     [best] = lineal.table("best", "study", "--output", tmp_path / "best")
@@ -91,6 +101,12 @@ def test_history_holds_what_the_optimizer_used(lineal, framework, tmp_path):
     weights = [update_of(row, updates)["weight"] for row in rows]
     expected = statistics.mean(weights) if best["candidate"] == "averaged" else weights[-1]
     assert last_weight.flatten()[0].item() == approx(expected, rel=1e-5)
+
+    lineal("replay", "study")
+    lineage = lineal.table("history", "study", "best", "--lineage")
+    replayed = studies.updates(lineal)[len(updates) :]
+    assert [u["after"] for u in replayed] == [update_of(row, updates)["after"] for row in lineage]
+    assert lineal.table("best", "study-replay")[0]["score"] == best["score"]
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

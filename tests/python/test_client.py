@@ -117,6 +117,33 @@ def test_segments_name_their_parents_and_scores(finished):
     assert (segments.parent_trial != segments.trial).any()
 
 
+def test_decisions_name_ranks_donors_and_changes(finished):
+    decisions = Client(finished.home).decisions("study")
+    expected = pd.DataFrame(finished.table("decisions", "study"))
+    assert [{n: list(pair) for n, pair in c.items()} for c in decisions.pop("changes")] == list(
+        expected.pop("changes")
+    )
+    pd.testing.assert_frame_equal(decisions, expected.astype(decisions.dtypes), check_exact=True)
+    assert decisions.donor.notna().tolist() == (decisions.action == "copy").tolist()
+    assert set(Client(finished.home).decisions("study", 2).trial) == {2}
+
+
+def test_a_study_is_extended_and_replayed(lineal):
+    client, job = Client(lineal.home), lineal.job(SCRIPT, population=2, steps=20)
+    study = client.run(job, progress=False)
+    with pytest.raises(LinealError, match="counts steps"):
+        client.extend(study, epochs=30)
+    assert client.extend(study, steps=30).state == "running"
+    best = client.run(job, progress=False).best
+    assert best.step == 30
+
+    replay = client.replay(study, progress=False)
+    assert (replay.name, replay.best.score) == ("study-replay", best.score)
+    lineal.start_scheduler()
+    assert client.replay(study, seed=3, submit=True).name == "study-replay-3"
+    assert client.extend(study, steps=40).planned_steps == 80
+
+
 def test_best_gives_the_files_that_earned_the_score(finished, tmp_path):
     client = Client(finished.home)
     study = client.status("study")

@@ -115,7 +115,7 @@ def test_the_averaged_candidate_can_be_best(lineal, tmp_path):
     assert (tmp_path / "best" / "weights").read_text() == "averaged"
 
 
-@pytest.mark.parametrize("spec", [{"average_weights": True}])
+@pytest.mark.parametrize("spec", [{"average_weights": True}, {"algorithm": None}])
 def test_a_script_that_does_not_average_is_ranked_by_its_raw_weights(lineal, spec):
     source = script("segment.finish(val_loss=segment.params['learning_rate'] / segment.steps[-1])")
     lineal("run", job(lineal, source, population=4, steps=20, **spec))

@@ -83,7 +83,7 @@ def test_each_of_several_optimizers_gets_its_own_values(lineal):
         (
             {"arguments": "steps=9, state={'s': torch.optim.lr_scheduler.LinearLR(optimizer)}"},
             {"learning_rate": 0.1},
-            "the study's run has 4 steps, but the scheduler in `state` was built for",
+            "the study's run has 4 steps, but the script's scheduler was built for 9",
         ),
         ({"before": SHARD}, {"learning_rate": 0.1}, "FSDP and DeepSpeed are not supported"),
     ],

@@ -92,29 +92,33 @@ class Client:
             slots: Trials at once. Default: as many as fit.
             restart: Deletes a study of the same name first.
         """
-        if self._scheduler.address:
-            raise LinealError(
-                "run() works in a data folder; for `address`, use submit() and wait()"
-            )
         arguments, text = _job_arguments(job, folder, in_place)
-        options = ["--restart"] * restart + [f"--slots={slots}"] * (slots is not None)
-        with self._scheduler.start("run", *options, *arguments) as process:
-            try:
-                assert process.stdin and process.stdout
-                with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
-                    process.stdin.write(text)
-                process.stdin = None
-                if headline := next(filter(None, map(_HEADLINE.match, process.stdout)), None):
-                    with suppress(NoSchedulerError):
-                        self._watch(headline[1], None, progress, lambda _: process.poll() is None)
-                output = finish(process)
-            except BaseException:
-                process.terminate()
-                process.communicate()
-                raise
-        if not headline:
-            raise LinealError(f"`lineal run` named no study:\n{output}")
-        return self.status(headline[1])
+        return self._train_here("run", arguments, text, slots, restart, progress)
+
+    def replay(
+        self,
+        study: Study | str,
+        *,
+        seed: int | None = None,
+        name: str | None = None,
+        submit: bool = False,
+        restart: bool = False,
+        progress: bool = True,
+    ) -> Study:
+        """Trains the best checkpoint's schedule again on this machine, as a study of one trial.
+
+        Args:
+            seed: Default: the winner's, which gives the same weights.
+            name: Of the new study. Default: STUDY-replay, or STUDY-replay-SEED.
+            submit: Leaves the training to the scheduler's workers, and returns at once.
+            restart: Deletes an earlier replay of that name first.
+        """
+        name = name or f"{_name(study)}-replay" + ("" if seed is None else f"-{seed}")
+        arguments = [f"--name={name}", *[f"--seed={seed}"] * (seed is not None), "--", _name(study)]
+        if not submit:
+            return self._train_here("replay", arguments, "", None, restart, progress)
+        self._scheduler.execute("replay", "--submit", *["--restart"] * restart, *arguments)
+        return self.status(name)
 
     def wait(
         self, study: Study | str, *, timeout: float | None = None, progress: bool = True
@@ -189,6 +193,11 @@ class Client:
         stream = self._read_history(study, trial, lineage=lineage, segments_only=True)
         return frames.segments(stream)
 
+    def decisions(self, study: Study | str, trial: int | None = None) -> pd.DataFrame:
+        """A row for each thing that the search did with a trial, with ranks, donor and reason."""
+        request = api.ReadDecisionsRequest(study=_name(study), trial=trial)
+        return frames.decisions(list(self._scheduler.stream("ReadDecisions", request)))
+
     def logs(self, study: Study | str, trial: int | None = None) -> str:
         """What a trial printed. Without `trial`, what all did, each line after its trial's id."""
         request = api.ReadLogsRequest(study=_name(study), trial=trial)
@@ -237,8 +246,18 @@ class Client:
         return self.status(study)
 
     def resume(self, study: Study | str) -> Study:
-        """Continues a paused study, or gives a failed one its retries again."""
+        """Continues a study that is paused, has failed, or was ended by a stop rule."""
         self._steer("resume", api.ResumeStudyRequest(study=_name(study)))
+        return self.status(study)
+
+    def extend(
+        self, study: Study | str, *, steps: int | None = None, epochs: float | None = None
+    ) -> Study:
+        """Gives the runs a new, greater length. Where no scheduler runs, `run` then trains it."""
+        if (steps is None) == (epochs is None):
+            raise TypeError("give either `steps` or `epochs`, whichever the study counts")
+        request = api.ExtendStudyRequest(study=_name(study), steps=steps, epochs=epochs)
+        self._steer("extend", request)
         return self.status(study)
 
     def cancel(self, study: Study | str) -> Study:
@@ -250,13 +269,49 @@ class Client:
         """Removes a study and all that it stored. A running one needs `force`."""
         self._steer("delete", api.DeleteStudyRequest(study=_name(study), force=force))
 
+    def _train_here(
+        self,
+        command: str,
+        arguments: list[str],
+        text: str,
+        slots: int | None,
+        restart: bool,
+        progress: bool,
+    ) -> Study:
+        if self._scheduler.address:
+            raise LinealError(
+                f"{command}() trains in a data folder; with `address`, submit instead"
+            )
+        options = ["--restart"] * restart + [f"--slots={slots}"] * (slots is not None)
+        with self._scheduler.start(command, *options, *arguments) as process:
+            try:
+                assert process.stdin and process.stdout
+                with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
+                    process.stdin.write(text)
+                process.stdin = None
+                if headline := next(filter(None, map(_HEADLINE.match, process.stdout)), None):
+                    with suppress(NoSchedulerError):
+                        self._watch(headline[1], None, progress, lambda _: process.poll() is None)
+                output = finish(process)
+            except BaseException:
+                process.terminate()
+                process.communicate()
+                raise
+        if not headline:
+            raise LinealError(f"`lineal {command}` named no study:\n{output}")
+        return self.status(headline[1])
+
     def _steer(self, command: str, request: Any) -> None:
         if self._scheduler.is_running():
             self._scheduler.call(f"{command.title()}Study", request)
             return
         self.status(request.study)  # Raises NotFoundError, which the program's text cannot.
         # The program starts a scheduler for the moment.
-        flags = [f"--{field.name}" for field, value in request.ListFields() if value is True]
+        flags = [
+            f"--{field.name}" if value is True else f"--{field.name}={value}"
+            for field, value in request.ListFields()
+            if field.name != "study"
+        ]
         self._scheduler.execute(command, *flags, "--", request.study)
 
     def _pages(self, method: str, request: Any) -> Iterator[Any]:

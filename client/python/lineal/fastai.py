@@ -211,7 +211,8 @@ class _LearnerAdapter(Adapter):
                 learn._with_events(learn._do_epoch, "epoch", CancelEpochException)
             except CancelFitException:
                 self.settle(stopped=True)
-            self.order.end_epoch()
+            if not self.cuts_epoch_short(per_epoch):
+                self.order.end_epoch()
             self.settle()
 
     def _all_batches(self, _: Any) -> None:

@@ -1,6 +1,7 @@
 """Runs a Hugging Face `Trainer` or `Seq2SeqTrainer` as the trials of a study."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -14,7 +15,7 @@ from transformers.trainer_pt_utils import LabelSmoother
 from transformers.trainer_utils import SaveStrategy, TrainOutput, has_length
 from transformers.utils import logging
 
-from lineal._adapter import randomness, values, weights
+from lineal._adapter import randomness, schedules, values, weights
 from lineal._adapter.base import Adapter, Part, Switch, refuse_sharding
 from lineal._adapter.hyperparameters import LENGTHS, Setters
 from lineal._adapter.patching import patched
@@ -149,16 +150,21 @@ class _TrainerAdapter(Adapter):
     def _reset(self) -> None:
         """Puts the Trainer back as the script left it, but for this lineage's length and seed."""
         trainer, args, segment = self.trainer, self.args, self.segment
+        own = self._script_args
+        schedules.require_length(
+            filter(None, self._given[1:]),
+            max(own.max_steps, 0) or math.ceil(own.num_train_epochs * self._steps_per_epoch),
+            segment.total_steps,
+            "leave it to the Trainer, with lr_scheduler_type or create_scheduler",
+        )
         args.max_steps = segment.total_steps
         args.seed = segment.seed
-        if self._script_args.data_seed is None:
+        if own.data_seed is None:
             trainer.accelerator.dataloader_config.data_seed = segment.seed
-        args.learning_rate = self._script_args.learning_rate
-        args.warmup_steps = self._script_args.warmup_steps
+        args.learning_rate = own.learning_rate
+        args.warmup_steps = own.warmup_steps
         # Any decay above 0 makes the Trainer show which groups it decays.
-        args.weight_decay = self._script_args.weight_decay or float(
-            "weight_decay" in segment.params
-        )
+        args.weight_decay = own.weight_decay or float("weight_decay" in segment.params)
         for part, state in zip(self._given, self._given_states, strict=True):
             if part is not None:
                 part.load_state_dict(copy.deepcopy(state))
@@ -202,10 +208,10 @@ class _TrainerAdapter(Adapter):
             self._rate_shares = [
                 rate / (max(rates) or 1) or float(not any(rates)) for rate in rates
             ]
+        # `apply_values` builds the Trainer's own scheduler anew for each segment.
+        own = Part(lambda: trainer.lr_scheduler.state_dict(), trainer.lr_scheduler.load_state_dict)
         parts = {
-            "scheduler": Part(
-                lambda: trainer.lr_scheduler.state_dict(), trainer.lr_scheduler.load_state_dict
-            ),
+            "scheduler": own if self._rate_shares else None,
             "scaler": trainer.accelerator.scaler,
             "callbacks": Part(self._callback_states, self._load_callback_states),
             # A PEFT checkpoint leaves them out.
@@ -215,7 +221,8 @@ class _TrainerAdapter(Adapter):
             ),
         }
         loaders = [trainer.callback_handler.train_dataloader]
-        self.restore({"": trainer.optimizer}, parts, lambda: loaders)
+        schedulers = [] if self._rate_shares else [trainer.lr_scheduler]
+        self.restore({"": trainer.optimizer}, parts, lambda: loaders, schedulers)
         self.require_applied()
 
     def apply_values(self, name: str, params: dict[str, Any]) -> None:
@@ -285,7 +292,8 @@ class _TrainerAdapter(Adapter):
         return loss
 
     def end_epoch(self) -> None:
-        self.order.end_epoch()
+        if not self.cuts_epoch_short(self._steps_per_epoch):
+            self.order.end_epoch()
         self._batches = None
         self._epoch_ended = True
 

@@ -72,6 +72,7 @@ class _FitAdapter(Adapter):
         if trainer.loggers:
             self.note("the Trainer's loggers are off in a study: see `lineal history`")
             trainer.loggers = [import_module(f"{self._package}.loggers.logger").DummyLogger()]
+        self._steps_per_epoch = 0
         self._resumed_progress: list[Any] = []
 
     def run(self, run_epochs: Callable[[], None]) -> None:
@@ -82,7 +83,7 @@ class _FitAdapter(Adapter):
         unwanted = (self._kinds.Checkpoint, self._kinds.ProgressBar)
         trainer.callbacks = [c for c in trainer.callbacks if not isinstance(c, unwanted)]
         batches = trainer.num_training_batches
-        per_epoch = (
+        per_epoch = self._steps_per_epoch = (
             0 if math.isinf(batches) else math.ceil(batches / trainer.accumulate_grad_batches)
         )
         parts: dict[str, Any] = {
@@ -104,11 +105,11 @@ class _FitAdapter(Adapter):
             trainer._logger_connector.reset_results()
             trainer._logger_connector.reset_metrics()
             trainer.strategy.setup_optimizers(trainer)
-            schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
             self.restore(
                 {"": trainer.optimizers[0]},
-                parts | {f"scheduler {place}": each for place, each in enumerate(schedulers)},
+                parts,
                 lambda: self.fit_loop._combined_loader.flattened,
+                [config.scheduler for config in trainer.lr_scheduler_configs],
             )
             self.require_applied()
             self._patch_loops()
@@ -234,7 +235,8 @@ class _FitAdapter(Adapter):
 
     def _after_batch(self, validate: Callable[[Any], None], fetcher: Any) -> None:
         validate(fetcher)
-        if not self.fit_loop._should_accumulate() and not self.epoch_loop.done:
+        goes_on = not self.epoch_loop.done or self.cuts_epoch_short(self._steps_per_epoch)
+        if goes_on and not self.fit_loop._should_accumulate():
             self.settle()
 
     def _after_epoch(self, call_hooks: Callable[[], None]) -> None:

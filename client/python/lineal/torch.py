@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lineal._adapter import values, weights
+from lineal._adapter import schedules, values, weights
 from lineal._adapter.base import Adapter, Stateful, Switch, refuse_sharding
 from lineal._adapter.batches import count_examples
 from lineal._adapter.data_order import DataOrder
@@ -155,10 +155,7 @@ class Step:
     def log(self, **metrics: Any) -> None:
         """Adds numbers to this step's row of the history."""
         if self._adapter:
-            self._adapter.recorder.row.update(
-                (name, value.detach() if isinstance(value, torch.Tensor) else value)
-                for name, value in metrics.items()
-            )
+            self._adapter.recorder.add(metrics)
 
     def stop(self) -> None:
         """Ends this run after this step. Use it in place of `break`."""
@@ -256,7 +253,12 @@ class _LoopAdapter(Adapter):
             loop.steps_per_epoch, [p + n for p in prefixes for n in values.CORE]
         ):
             segment = self.segment
-            self._require_horizon(own_length)
+            schedules.require_length(
+                (part for part in self._state.values() if isinstance(part, LRScheduler)),
+                own_length,
+                segment.total_steps,
+                "pass `schedule`, which is told the length, in place of one in `state`",
+            )
             for part, first in zip(parts, copy.deepcopy(first_states), strict=True):
                 part.load_state_dict(first)
             with self.loading_weights():
@@ -266,21 +268,12 @@ class _LoopAdapter(Adapter):
                     else first_weights.load()
                 )
             schedulers = loop.schedulers(segment.total_steps)
-            state = self._state | {f"schedule {i}": each for i, each in enumerate(schedulers)}
-            self.restore(loop.optimizers, state, loop.loaders, seed_offset=self.rank)
+            self.restore(loop.optimizers, self._state, loop.loaders, schedulers, self.rank)
             self.require_applied()
             for name, optimizer in loop.optimizers.items():
                 self.wrap(optimizer, step=partial(self._step, name))
             with suppress(Switch):
                 yield from loop.run(self.step, segment.total_steps, self.order, schedulers, self)
-
-    def _require_horizon(self, own_length: int) -> None:
-        total = self.segment.total_steps
-        if own_length != total and any(isinstance(p, LRScheduler) for p in self._state.values()):
-            raise InvalidJobError(
-                f"the study's run has {total} steps, but the scheduler in `state` was built for "
-                f"the script's {own_length}; pass `schedule`, which is told the length"
-            )
 
     def count_whole(self, batch: Any) -> None:
         self.recorder.examples = count_examples(batch)

@@ -13,7 +13,15 @@ import torch
 from torch import nn
 
 from lineal import _params, _trial
-from lineal._adapter import batches, hyperparameters, randomness, statistics, values, weights
+from lineal._adapter import (
+    batches,
+    hyperparameters,
+    randomness,
+    schedules,
+    statistics,
+    values,
+    weights,
+)
 from lineal._adapter.data_order import DataOrder
 from lineal._adapter.patching import wrapped
 from lineal._adapter.recorder import Recorder, numbers
@@ -82,6 +90,11 @@ class Adapter(ABC):
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
 
+    def cuts_epoch_short(self, steps_per_epoch: int) -> bool:
+        """Whether the run has just ended within an epoch, which an extended run then resumes."""
+        at_end = self.step == self.segment.total_steps
+        return at_end and not (steps_per_epoch and self.step % steps_per_epoch == 0)
+
     def note(self, text: str) -> None:
         if self.rank == 0:
             print(f"lineal: {text}", file=sys.stderr)
@@ -126,6 +139,7 @@ class Adapter(ABC):
         optimizers: Mapping[str, Any],
         parts: Mapping[str, Stateful | None],
         loaders: Callable[[], Sequence[Any]],
+        schedulers: Sequence[Any] = (),
         seed_offset: int = 0,
     ) -> None:
         """Loads all but the weights, and begins the segment.
@@ -134,6 +148,7 @@ class Adapter(ABC):
             optimizers: By name, as the script built them. A single one has the name "".
             parts: Whatever else belongs in a checkpoint.
             loaders: Returns the training data's loaders.
+            schedulers: Newly built for the length of the segment's run.
         """
         self._optimizers = optimizers
         self.values = {}
@@ -143,18 +158,30 @@ class Adapter(ABC):
         self._parts = {
             **{f"optimizer {name}": optimizer for name, optimizer in optimizers.items()},
             **{name: part for name, part in parts.items() if part is not None},
+            **{f"scheduler {place}": scheduler for place, scheduler in enumerate(schedulers)},
             "modes": weights.Modes(self.model),
             "peaks": Part(lambda: {n: v.peak for n, v in self.values.items()}, self.load_peaks),
         }
         self.order = DataOrder(loaders)
         if checkpoint := self.segment.checkpoint:
             state = self.read_state(checkpoint)
+            extended = state["total_steps"] != self.segment.total_steps
+            if extended and any(map(schedules.follows_steps, schedulers)):
+                self._reschedule(state, schedulers)
             for name, part in self._parts.items():
                 part.load_state_dict(state[name])
             self.order.load_state_dict(weights.load(checkpoint / f"random-{self.rank}.pt"))
         else:
             self.order.seed(self.segment.seed + seed_offset)
         self._begin()
+
+    def _reschedule(self, state: dict[str, Any], schedulers: Sequence[Any]) -> None:
+        """Replaces all in `state` that came from the schedule of a shorter run."""
+        names = [f"scheduler {place}" for place in range(len(schedulers))]
+        schedules.advance(schedulers, [state[name] for name in names])
+        state.update({name: self._parts[name].state_dict() for name in (*names, "peaks")})
+        for name, optimizer in self._optimizers.items():
+            state[f"optimizer {name}"]["param_groups"] = optimizer.state_dict()["param_groups"]
 
     def groups(self, optimizer: Any) -> list[values.Group]:
         """The optimizer's settings, to be changed in place."""
@@ -225,6 +252,7 @@ class Adapter(ABC):
                 with controlled.in_effect(self.step + 1) as used:
                     self.record(name, **used)
         self.step += 1
+        self.order.saves_soon = self.step + 1 == self.segment.steps[-1]
         self._evaluation = None
         if self._average:
             self._average.end_step()
@@ -264,6 +292,7 @@ class Adapter(ABC):
     def _begin(self) -> None:
         segment = self.segment
         segment.precision = self.precision
+        self.order.saves_soon = len(segment.steps) == 1
         self.recorder = Recorder(segment, self.device, self.ranks)
         for name, setter in self.setters.items():
             if name in segment.params:
@@ -302,7 +331,7 @@ class Adapter(ABC):
         torch.save(self.order.state_dict(), segment.output / f"random-{self.rank}.pt")
         if self.rank == 0:
             state = {name: part.state_dict() for name, part in self._parts.items()}
-            torch.save(state, segment.output / "training.pt")
+            torch.save(state | {"total_steps": segment.total_steps}, segment.output / "training.pt")
         segment.finish(averaged=averaged, stopped_at_step=self.step if stopped else None, **metrics)
 
     def _score(self) -> dict[str, float]:

@@ -23,6 +23,7 @@ class DataOrder:
     def __init__(self, loaders: Callable[[], Sequence[Any]]) -> None:
         self.epoch = 0
         self.taken = 0
+        self.saves_soon = False  # Set during the step that a checkpoint follows.
         self._loaders = loaders
         self._at_open: dict[str, Any] = {}
         self._at_last_take: dict[str, Any] = {}
@@ -53,7 +54,7 @@ class DataOrder:
                 if hasattr(part, "set_epoch"):
                     part.set_epoch(self.epoch)
         if not self.taken:
-            self._at_open = self._capture()
+            self._at_open = self._at_last_take = self._capture()
             return iter(source)
         self._restore(self._at_open)
         with ExitStack() as patches:
@@ -68,7 +69,8 @@ class DataOrder:
         return iterator
 
     def take(self) -> None:
-        self._at_last_take = randomness.capture()
+        if self.saves_soon:
+            self._at_last_take = randomness.capture()
         self.taken += 1
 
     def end_epoch(self) -> None:

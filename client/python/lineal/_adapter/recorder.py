@@ -1,5 +1,6 @@
 """Builds the history's row for each step."""
 
+import functools
 import os
 import time
 from collections.abc import Mapping
@@ -30,6 +31,11 @@ class Recorder:
     def add_loss(self, loss: torch.Tensor, name: str = "loss") -> None:
         loss = loss.detach().float()
         self._losses[name] = self._losses[name] + loss if name in self._losses else loss
+
+    def add(self, metrics: Mapping[str, Any]) -> None:
+        """Takes the script's own values, which it may change in place before they are fetched."""
+        for name, value in metrics.items():
+            self.row[name] = value.detach().clone() if isinstance(value, torch.Tensor) else value
 
     def end_step(self, step: int) -> None:
         if self._ranks > 1:
@@ -69,5 +75,9 @@ def numbers(metrics: Mapping[str, Any]) -> dict[str, float]:
 def _memory_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return float(torch.cuda.max_memory_allocated(device))
-    with open("/proc/self/statm", "rb", buffering=0) as statm:
-        return float(int(statm.read(128).split()[1]) * _PAGE_BYTES)
+    return float(int(os.pread(_statm(), 128, 0).split()[1]) * _PAGE_BYTES)
+
+
+@functools.cache
+def _statm() -> int:
+    return os.open("/proc/self/statm", os.O_RDONLY)

@@ -13,9 +13,11 @@ _BINS = 32
 
 
 def gradient_norm(weights: Iterable[torch.Tensor], scale: float) -> torch.Tensor | float:
-    """Stays on the device, so that it costs no wait for a GPU."""
+    """On a GPU the result stays there, so that it costs no wait."""
     gradients = [_dense(weight.grad) for weight in weights if weight.grad is not None]
-    return get_total_norm(gradients) / scale if gradients else 0.0
+    if not all(gradient.is_cpu for gradient in gradients):
+        return get_total_norm(gradients) / scale
+    return math.hypot(*map(float, torch._foreach_norm(gradients))) / scale if gradients else 0.0
 
 
 def log_layers(

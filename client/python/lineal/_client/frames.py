@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lineal._client.records import Study, plain_params, state_name
+from lineal._client.records import Study, plain, plain_params, state_name
 from lineal.v1.metrics_pb2 import Series
-from lineal.v1.study_pb2 import Trial
+from lineal.v1.study_pb2 import Decision, Trial
 from lineal.v1.study_service_pb2 import ReadHistoryResponse
 
 Columns = dict[str, Any]
@@ -19,7 +19,9 @@ Columns = dict[str, Any]
 def studies(found: Sequence[Study]) -> pd.DataFrame:
     first = _fields(found, "state", "trained_steps", "planned_steps", "metric")
     scores = np.array([study.best.score if study.best else math.nan for study in found])
-    last = _fields(found, "created", "running_segments", "failed_attempts", "reason", "notes")
+    last = _fields(found, "created")
+    last["baseline_score"] = np.array([study.baseline_score for study in found], float)
+    last |= _fields(found, "running_segments", "failed_attempts", "reason", "notes")
     return pd.DataFrame({"study": [study.name for study in found], **first, "score": scores} | last)
 
 
@@ -31,6 +33,32 @@ def trials(found: Sequence[Trial]) -> pd.DataFrame:
         "score": [trial.score if trial.HasField("score") else math.nan for trial in found],
     }
     return pd.DataFrame(_joined(columns, "param.", _params(found)))
+
+
+def decisions(found: Sequence[Decision]) -> pd.DataFrame:
+    def known(values: Iterable[Any], places: list[Decision.Place], kind: str) -> Any:
+        cells = [value if place.rank else None for value, place in zip(values, places, strict=True)]
+        return pd.Series(cells, dtype=kind)
+
+    own, donors = [each.place for each in found], [each.donor for each in found]
+    actions = [Decision.Action.Name(each.action).removeprefix("ACTION_").lower() for each in found]
+    return pd.DataFrame(
+        {
+            **_fields(found, "step", "trial"),
+            "action": actions,
+            **_fields(found, "reason"),
+            "compared": known((each.compared for each in found), own, "Int64"),
+            "rank": known((place.rank for place in own), own, "Int64"),
+            "score": known((place.score for place in own), own, "float64"),
+            "donor": known((place.trial for place in donors), donors, "Int64"),
+            "donor_rank": known((place.rank for place in donors), donors, "Int64"),
+            "donor_score": known((place.score for place in donors), donors, "float64"),
+            "changes": [
+                {c.name: (plain(c.old_value), plain(c.new_value)) for c in each.changes}
+                for each in found
+            ],
+        }
+    )
 
 
 def segments(stream: Iterator[ReadHistoryResponse]) -> pd.DataFrame:

@@ -32,8 +32,9 @@ class Study:
 
     Attributes:
         state: "running", "paused", "finished", "failed" or "cancelled".
-        reason: Why it failed, or what it is waiting for.
+        reason: Why it failed or finished early, or what it is waiting for.
         best: None until a score is finite.
+        baseline_score: The best score of a baseline that the job keeps.
         max_micro_batch_size, max_eval_batch_size: The limits that running out of memory has led
             to; 0 is none.
         spec: The job, with its defaults filled in, in protobuf's JSON form.
@@ -47,6 +48,7 @@ class Study:
     metric: str
     best: Best | None
     notes: list[str]
+    baseline_score: float | None = field(repr=False)
     created: datetime = field(repr=False)
     running_segments: int = field(repr=False)
     failed_attempts: int = field(repr=False)
@@ -69,6 +71,7 @@ class Study:
             metric=study.spec.metric,
             best=Best.of(study.best) if study.HasField("best") else None,
             notes=list(study.notes),
+            baseline_score=study.baseline_score if study.HasField("baseline_score") else None,
             created=study.create_time.ToDatetime(timezone.utc),
             running_segments=study.running_segments,
             failed_attempts=study.failed_attempts,
@@ -85,8 +88,9 @@ def state_name(message: study_pb2.Study | study_pb2.Trial) -> str:
 
 
 def plain_params(params: Mapping[str, metrics_pb2.Scalar]) -> dict[str, Any]:
-    return {
-        name: json.loads(value) if kind.name == "json" else value
-        for name in sorted(params)
-        for kind, value in params[name].ListFields()
-    }
+    return {name: plain(params[name]) for name in sorted(params)}
+
+
+def plain(scalar: metrics_pb2.Scalar) -> Any:
+    [(kind, value)] = scalar.ListFields()
+    return json.loads(value) if kind.name == "json" else value
