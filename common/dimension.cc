@@ -224,10 +224,12 @@ v1::Scalar Dimension::Perturb(const v1::Scalar& value, double factor) const {
     return *(up ? here + 1 : here - 1);
   }
   const double old = ToDouble(value);
-  double move = (factor - 1) * (old == 0 ? (high_ - low_) / 2 : old);
-  if (std::abs(move) < step_) move = std::copysign(step_, move);
-  const double moved = Snap(old + move);
-  return Wrap(moved != old ? moved : Snap(old - move));
+  const auto scaled = [&](double by) {
+    const double move = old == 0 ? std::copysign((high_ - low_) / 10, by - 1) : (by - 1) * old;
+    return Snap(old + std::copysign(std::max(std::abs(move), step_), move));
+  };
+  const double moved = scaled(factor);
+  return Wrap(moved != old ? moved : scaled(1 / factor));
 }
 
 }  // namespace lineal

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "grpc/health/v1/health.pb.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server_builder.h"
@@ -93,6 +94,7 @@ absl::StatusOr<Listener> Listen(const std::string& text,
                                 const std::vector<grpc::Service*>& services) {
   LINEAL_ASSIGN_OR_RETURN(Address address, ParseLoopback(text));
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(absl::StrCat(address.host, ":", address.port),

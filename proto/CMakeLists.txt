@@ -1,7 +1,7 @@
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 set(services lineal/v1/folder lineal/v1/study_service lineal/worker/v1/worker_service)
 set(messages ${services} lineal/v1/metrics lineal/v1/spec lineal/v1/study lineal/v1/trainer
-             lineal/trial/v1/trial)
+             lineal/trial/v1/trial grpc/health/v1/health)
 list(TRANSFORM messages APPEND .proto OUTPUT_VARIABLE protos)
 list(TRANSFORM services APPEND .proto OUTPUT_VARIABLE service_protos)
 list(TRANSFORM messages REPLACE "(.+)" "${out}/\\1.pb.cc" OUTPUT_VARIABLE message_sources)

@@ -1,0 +1,14 @@
+add_executable(lineal-tests
+  client/text_test.cc
+  common/job_file_test.cc
+  common/space_test.cc
+  scheduler/algorithms_test.cc
+  scheduler/lineage_test.cc
+  scheduler/study_test.cc
+  storage/storage_test.cc
+  support/simulation.cc
+  worker/agent_test.cc)
+target_compile_options(lineal-tests PRIVATE -O0)
+set_target_properties(lineal-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(lineal-tests PRIVATE lineal_cli GTest::gmock_main)
+gtest_discover_tests(lineal-tests DISCOVERY_MODE PRE_TEST)

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import adapters, idle, mlp
+from tests.benchmarks import adapters, client, idle, mlp
 from tests.benchmarks.report import describe
 from tests.benchmarks.runs import Scratch
 
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "mlp": mlp.mlp(),
     "gpt": adapters.gpt(),
     "huggingface": adapters.huggingface(),
+    "frame": client.frame(),
 }
 
 

@@ -1,0 +1,216 @@
+"""The scheduler and workers as separate processes, and `lineal run` as one."""
+
+import json
+import os
+import pty
+import signal
+import stat
+import subprocess
+
+import pytest
+
+from tests.end_to_end.trials import histories, is_alive, job, notes, release
+from tests.support.lineal_cli import wait_for
+
+HOLD_AT_15 = 'if step == 15: hold("held")'
+
+
+def wait_for_state(lineal, state, study="study"):
+    wait_for(lambda: lineal.status(study)["state"] == state, f"{study} to be {state}")
+
+
+def undisturbed(lineal):
+    lineal("run", job(lineal, name="calm"))
+    return histories(lineal, "calm")
+
+
+def test_workers_without_a_shared_disk_serve_several_studies(lineal, tmp_path):
+    lineal.start_scheduler()
+    lineal("submit", job(lineal, name="first"))
+    assert "None is connected" in lineal.status("first")["reason"]
+    assert "Already submitted" in lineal("submit", job(lineal, name="first")).stdout
+    assert "differs in seed" in lineal.refused("submit", job(lineal, name="first", seed=5))
+    for name in "ab":
+        lineal.start("worker", "--slots", 1, "--work-dir", tmp_path / name, "--no-links")
+    assert "Best: " in lineal("submit", job(lineal, name="second"), "--wait").stdout
+    lineal("watch", "first")
+    assert histories(lineal, "first") == histories(lineal, "second")
+
+
+def test_scheduler_killed_just_after_an_exploit_goes_on_from_the_donors_bytes(lineal):
+    scheduler = lineal.start_scheduler()
+    lineal.start("worker", "--slots", 4)
+    lineal("submit", job(lineal, step='if step == 11: hold("held")'))
+    wait_for(lambda: len(notes(lineal, "held")) == 4)
+    assert "copies trial" in lineal("decisions", "study").stdout
+    scheduler.kill()
+    scheduler.wait()
+    assert [trial["step"] for trial in lineal.table("trials", "study")] == [10] * 4
+    lineal.start_scheduler()
+    release(lineal)
+    lineal("watch", "study")
+    assert histories(lineal) == undisturbed(lineal)
+    assert lineal.status("study")["failed_attempts"] == 0
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_round_completes_when_a_worker_dies_or_freezes(lineal, fault):
+    lineal.start_scheduler("--lease-timeout", 2)
+    worker = lineal.start("worker", "--slots", 1)
+    lineal("submit", job(lineal, step='if step == 15 and first_time("once"): hold("held")'))
+    [trial_process] = wait_for(lambda: notes(lineal, "held"))
+    lineal.start("worker", "--slots", 1)
+    wait_for(lambda: f":{worker.pid}." in lineal.status("study")["reason"], "the round to wait")
+    worker.send_signal(fault)
+    lineal("watch", "study")
+    assert histories(lineal) == undisturbed(lineal)
+    worker.kill()
+    wait_for(lambda: not is_alive(trial_process), "the trial to die with its worker")
+
+
+def test_running_attempt_is_visible_live_with_its_output(lineal):
+    lineal.start_scheduler()
+    lineal.start("worker")
+    step = 'if step == 15: print("halfway"); hold("held")'
+    lineal("submit", job(lineal, step=step, population=1))
+    wait_for(lambda: len(lineal.table("history", "study", 0)) == 15, "the live points")
+    assert lineal.table("trials", "study")[0]["state"] == "running"
+    follower = lineal.start("logs", "study", "--follow")
+    wait_for(lambda: follower.log.read_text() == "[0] halfway\n")
+    release(lineal)
+    assert follower.wait() == 0
+
+
+def test_pause_resume_cancel_and_delete(lineal):
+    lineal.start_scheduler()
+    lineal.start("worker", "--slots", 1)
+    lineal("submit", job(lineal, step=HOLD_AT_15))
+    [first] = wait_for(lambda: notes(lineal, "held"))
+    assert "running" in lineal.refused("delete", "study")
+    lineal("pause", "study", "--now")
+    wait_for(lambda: not is_alive(first))
+    assert lineal.status("study")["trained_steps"] == 40
+    lineal("resume", "study")
+    wait_for(lambda: len(notes(lineal, "held")) == 2)
+    lineal("cancel", "study")
+    wait_for(lambda: not is_alive(notes(lineal, "held")[1]))
+    assert "cancelled" in lineal.refused("watch", "study")
+    assert "cancelled" in lineal.refused("resume", "study")
+    assert lineal.table("best", "study")[0]["step"] == 10
+    lineal("delete", "study")
+    assert lineal.table("list") == []
+
+
+def test_one_scheduler_per_folder_on_loopback_with_a_private_token(lineal):
+    assert "not on loopback" in lineal.refused("scheduler", "--listen", "0.0.0.0:0")
+    lineal.start_scheduler()
+    assert "already running" in lineal.refused("scheduler")
+    assert stat.S_IMODE((lineal.home / "token").stat().st_mode) == 0o600
+    assert stat.S_IMODE(lineal.home.stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_run_resumes_after_it_is_stopped(lineal, stop):
+    path = job(lineal, step=HOLD_AT_15)
+    run = lineal.start("run", path)
+    wait_for(lambda: notes(lineal, "held"))
+    run.send_signal(stop)
+    assert run.wait() == (130 if stop == signal.SIGINT else -stop)
+    wait_for(lambda: not any(map(is_alive, notes(lineal, "starts"))), "the trials to end")
+    release(lineal)
+    lineal("run", path)
+    assert histories(lineal) == undisturbed(lineal)
+    assert not list((lineal.home / "work").iterdir())
+
+
+def test_changed_job_or_code_is_refused_until_restarted(lineal):
+    lineal("run", job(lineal))
+    assert "already finished" in lineal("run", job(lineal)).stdout
+    for changed, name in ({"seed": 3}, "seed"), ({"start": "pass"}, "train.py"):
+        message = lineal.refused("run", job(lineal, **changed))
+        assert name in message
+        assert "--restart" in message
+    assert "lineal extend study --steps" in lineal.refused("run", job(lineal, steps=50))
+    lineal("run", job(lineal, steps=50), "--restart")
+    assert lineal.status("study")["trained_steps"] == 200
+
+
+def test_second_run_takes_over_the_scheduler_of_the_first(lineal):
+    first = lineal.start("run", job(lineal, name="first", step=HOLD_AT_15), "--slots", 1)
+    wait_for(lambda: notes(lineal, "held"))
+    second = lineal.start("run", job(lineal, name="second", step=HOLD_AT_15), "--slots", 1)
+    wait_for(lambda: len(notes(lineal, "held")) == 2)
+    first.send_signal(signal.SIGINT)
+    first.wait()
+    release(lineal)
+    assert second.wait() == 0, second.log.read_text()
+    assert lineal.status("first")["state"] == "paused"
+
+
+def test_terminal_gets_a_live_table_and_a_pipe_plain_lines(lineal):
+    ours, theirs = pty.openpty()
+    command = ["lineal", "run", job(lineal)]
+    subprocess.run(command, env=lineal.env | {"TERM": "xterm"}, stdout=theirs, check=True)
+    screen = os.read(ours, 1 << 16).decode()
+    assert "\x1b[J" in screen
+    assert "trial  state" in screen
+    assert "\x1b" not in lineal("run", job(lineal, name="piped")).stdout
+
+
+@pytest.mark.parametrize(
+    ("visible", "gpus", "expected"),
+    [
+        (None, 1, ["GPU-a", "GPU-b"]),
+        (None, 0.5, ["GPU-a", "GPU-a", "GPU-b", "GPU-b"]),
+        ("3,5", 2, ["3,5"]),
+        ("3,5", 0, [""] * 4),
+    ],
+)
+def test_each_trial_gets_its_gpus_and_threads(lineal, tmp_path, visible, gpus, expected):
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
+    tool.chmod(0o755)
+    lineal.env["PATH"] = f"{tmp_path}:{lineal.env['PATH']}"
+    lineal.env.pop("CUDA_VISIBLE_DEVICES", None)
+    lineal.env |= {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
+    start = 'note("seen", [os.environ["CUDA_VISIBLE_DEVICES"], os.environ["OMP_NUM_THREADS"]])'
+    lineal("run", job(lineal, start=start, resources={"gpus": gpus, "cpus": 3}), "--cpus", 12)
+    assert sorted(notes(lineal, "seen")) == [[devices, "3"] for devices in expected]
+    assert "2 GPUs" in lineal.refused("run", job(lineal, name="more", resources={"gpus": 3}))
+
+
+def grpcurl(lineal, *arguments, data=None, token=None):
+    token = (lineal.home / "token").read_text() if token is None else token
+    command = ["grpcurl", "-plaintext", "-H", f"authorization: Bearer {token}"]
+    command += [] if data is None else ["-d", json.dumps(data)]
+    command += [(lineal.home / "address").read_text(), *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_grpcurl_alone_submits_a_study_and_reads_a_history(lineal):
+    lineal.start_scheduler()
+    lineal.start("worker")
+    path = job(lineal)
+    spec = json.loads(path.read_text()) | {"command": f"python {path.parent}/train.py"}
+    service = "lineal.v1.StudyService"
+    for data in {"job_text": json.dumps(spec)}, {"spec": spec}:
+        created = grpcurl(lineal, f"{service}/CreateStudy", data=data)
+        assert json.loads(created.stdout)["name"] == "study", created.stderr
+    watched = grpcurl(lineal, f"{service}/WatchStudy", data={"study": "study"})
+    assert "STATE_FINISHED" in watched.stdout
+    request = {"study": "study", "trial": 1, "lineage": True, "metrics": ["weight"]}
+    text = grpcurl(lineal, f"{service}/ReadHistory", data=request).stdout
+    parts = json.loads("[" + text.replace("}\n{", "},{") + "]")
+    values = [value for part in parts[1:] for value in part["series"][0]["values"]]
+    assert values == [row["weight"] for row in lineal.table("history", "study", 1, "--lineage")]
+    assert "SERVING" in grpcurl(lineal, "grpc.health.v1.Health/Check").stdout
+
+
+def test_every_rpc_refuses_a_missing_or_wrong_token(lineal):
+    lineal.start_scheduler()
+    services = [name for name in grpcurl(lineal, "list").stdout.split() if "lineal" in name]
+    methods = [name for s in services for name in grpcurl(lineal, "list", s).stdout.split()]
+    assert len(methods) > 15
+    for method in methods:
+        for token in "", "0" * 64:
+            assert "Unauthenticated" in grpcurl(lineal, method, data={}, token=token).stderr, method
