@@ -136,17 +136,23 @@ def test_500_switches_change_no_bit_and_leak_nothing(lineal, framework):
     assert min(u["memory"] for u in late) - max(u["memory"] for u in early) < 8 * 2**20
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_running_out_of_memory_halves_the_batch_and_keeps_the_step(lineal, framework):
-    options = {"splittable": True, "epochs": 1}
+# GPT-2 divides its loss by the labels of the whole step, and T5 by those of one batch.
+T5 = {"t5": True, "arguments": {"per_device_eval_batch_size": 2}}
+
+
+@pytest.mark.parametrize(
+    ("framework", "options"), [*((each, {}) for each in FRAMEWORKS), ("huggingface", T5)]
+)
+def test_running_out_of_memory_halves_the_batch_and_keeps_the_step(lineal, framework, options):
+    options = options | {"splittable": True, "epochs": 1}
     updates = studies.run(
         lineal, framework, options | {"fits": 2}, population=1, epochs=1, perturbation_interval=0.5
     )
 
     client = Client(lineal.home)
-    status = client.status("study")
-    assert (status.max_micro_batch_size, status.max_eval_batch_size) == (2, 2)
-    assert client.segments("study", 0).micro_batch_size.tolist() == [2, 2]
+    assert client.status("study").max_micro_batch_size == 2
+    sizes = client.segments("study", 0)[["micro_batch_size", "eval_batch_size"]]
+    assert sizes.to_numpy().tolist() == [[2, 2], [2, 2]]
     plain = studies.run_plain(framework, options, updates[0]["seed"])
     history = lineal.table("history", "study", 0)
     assert len(history) == len(plain) == STEPS_PER_EPOCH

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, TrainerCallback
 from transformers.trainer_callback import ExportableState
@@ -18,7 +19,7 @@ from transformers.utils import logging
 from lineal._adapter import randomness, schedules, values, weights
 from lineal._adapter.base import Adapter, Part, Switch, refuse_sharding
 from lineal._adapter.hyperparameters import LENGTHS, Setters
-from lineal._adapter.patching import patched
+from lineal._adapter.patching import patched, wrapped
 from lineal._adapter.recorder import numbers
 from lineal._errors import InvalidJobError
 from lineal._trial import in_study
@@ -28,6 +29,7 @@ __all__ = ["train"]
 # What the Trainer logs that the history has exactly, or that only describes timing.
 _OWN_LOGS = ("loss", "grad_norm", "learning_rate", "epoch")
 _TIMINGS = ("_runtime", "_per_second", "_model_preparation_time")
+_IGNORED_LABEL = -100
 
 
 def train(trainer: Any, *, apply: Setters | None = None, **kwargs: Any) -> TrainOutput:
@@ -84,6 +86,7 @@ class _TrainerAdapter(Adapter):
         self._rate_shares: list[float] = []
         self._batches: Iterator[Any] | None = None
         self._epoch_ended = False
+        self._divides_by_count: bool | None = None
 
     def run(self, kwargs: dict[str, Any]) -> None:
         trainer = self.trainer
@@ -274,22 +277,45 @@ class _TrainerAdapter(Adapter):
             self._batches = self.order.batches(self.trainer.callback_handler.train_dataloader)
         return get(self._batches, *args)
 
-    def _training_step(self, step: Callable[..., Any], model: Any, inputs: Any, *args: Any) -> Any:
+    def _training_step(
+        self, step: Callable[..., Any], model: Any, inputs: Any, count: Any = None
+    ) -> Any:
+        """`count` is the Trainer's count of the labels in all of the step's batches."""
         trainer = self.trainer
-        losses = []
-        accumulated = trainer.current_gradient_accumulation_steps
-        for part, share in self.micro_batches(inputs):
-            # The Trainer divides by this, unless it divides by the step's count of labels.
-            trainer.current_gradient_accumulation_steps = (
-                accumulated if share == 1 else accumulated / share
-            )
-            losses.append(step(model, part, *args))
-        trainer.current_gradient_accumulation_steps = accumulated
-        loss = sum(losses[1:], losses[0])
+        parts = self.micro_batches(inputs)
+        if len(parts) == 1:
+            loss = step(model, inputs, count)
+        else:
+            loss = 0
+            labels = _count_labels(inputs)
+            for part, share in parts:
+                share = _count_labels(part) / labels if labels else share
+                if not share and self.ranks == 1:
+                    continue  # A mean over no labels is NaN.
+                weight = 1.0 if self._loss_divides_by(count, part) else share
+                with wrapped(trainer, "compute_loss", partial(_weighted, weight)):
+                    loss = loss + step(model, part, count)
         self.recorder.add_loss(loss)
         if trainer.accelerator.sync_gradients:
             self.observe_gradients(trainer.accelerator.scaler, norm=False)
         return loss
+
+    def _loss_divides_by(self, count: Any, batch: Any) -> bool:
+        """Tries it, since T5 and many a `compute_loss` take the count and still return a mean."""
+        if count is not None and self._divides_by_count is None:
+            trainer, modes = self.trainer, weights.Modes(self.model)
+            state = modes.state_dict()
+            self.model.eval()
+            losses = []
+            for tried in count, 2 * count:
+                with torch.no_grad(), randomness.preserved():
+                    inputs = trainer._prepare_inputs(copy.copy(batch))
+                    loss = trainer.compute_loss(self.model, inputs, num_items_in_batch=tried)
+                losses.append(loss.item())
+            modes.load_state_dict(state)
+            if losses[0] and math.isfinite(losses[0]):
+                self._divides_by_count = abs(losses[1] / losses[0]) < 0.75
+        return count is not None and bool(self._divides_by_count)
 
     def end_epoch(self) -> None:
         if not self.cuts_epoch_short(self._steps_per_epoch):
@@ -371,3 +397,15 @@ def _changing_state(model: Any) -> dict[str, Any]:
         return state
     trained = {name: state[name] for name, p in model.named_parameters() if p.requires_grad}
     return trained | weights.running_statistics(model)
+
+
+def _count_labels(batch: Any) -> int:
+    """The labels that a mean loss is taken over; 0 if they are not token or class ids."""
+    labels = batch.get("labels")
+    if not isinstance(labels, torch.Tensor) or labels.is_floating_point():
+        return 0
+    return int(labels.ne(_IGNORED_LABEL).sum())
+
+
+def _weighted(weight: float, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return compute_loss(*args, **kwargs) * weight

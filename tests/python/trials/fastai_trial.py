@@ -64,7 +64,10 @@ def learner(options):
         loss_func=nn.functional.cross_entropy,
         opt_func=watched_adam,
         splitter=lambda model: [list(model[:-1].parameters()), list(model[-1].parameters())],
-        cbs=[GradientAccumulation(probe.BATCH * probe.ACCUMULATE), GradientClip(probe.CLIP)],
+        cbs=[
+            GradientAccumulation(probe.BATCH * probe.ACCUMULATE),
+            GradientClip(probe.clip(options)),
+        ],
         wd=probe.DECAY,
     )
 

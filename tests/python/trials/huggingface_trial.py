@@ -32,6 +32,15 @@ def sequences(count):
     return [{"input_ids": row, "labels": row} for row in tokens]
 
 
+def padded_sequences():
+    """With from none to five labels."""
+    rows = enumerate(sequences(probe.EXAMPLES))
+    return [
+        row | {"labels": row["labels"].masked_fill(torch.arange(6) >= place % 6, -100)}
+        for place, row in rows
+    ]
+
+
 class NoisySequences(torch.utils.data.Dataset):
     rows = sequences(probe.EXAMPLES)
 
@@ -89,7 +98,7 @@ def train(options):
                 "num_train_epochs": options.get("epochs", 1),
                 "learning_rate": probe.RATE,
                 "weight_decay": 0 if options.get("t5") else probe.DECAY,
-                "max_grad_norm": probe.CLIP,
+                "max_grad_norm": probe.clip(options),
                 "per_device_train_batch_size": probe.BATCH,
                 "per_device_eval_batch_size": probe.BATCH,
                 "gradient_accumulation_steps": probe.ACCUMULATE,
@@ -110,7 +119,7 @@ def train(options):
             model,
             arguments,
             data_collator=transformers.default_data_collator,
-            train_dataset=sequences(probe.EXAMPLES) if exact else NoisySequences(),
+            train_dataset=padded_sequences() if exact else NoisySequences(),
             eval_dataset=sequences(probe.BATCH),
             processing_class=tokenizer() if kind else None,
             callbacks=callbacks,

@@ -64,7 +64,7 @@ def train(options):
         devices=options.get("ranks", 1),
         max_epochs=options.get("epochs", 1),
         accumulate_grad_batches=probe.ACCUMULATE if automatic else 1,
-        gradient_clip_val=probe.CLIP if automatic else None,
+        gradient_clip_val=probe.clip(options) if automatic else None,
         plugins=plugins,
         callbacks=callbacks,
         logger=False,

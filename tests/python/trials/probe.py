@@ -156,6 +156,11 @@ def network(options):
     return nn.Sequential(nn.Linear(6, 8), *middle, nn.Tanh(), nn.Linear(8, 2))
 
 
+def clip(options):
+    """Clipping would hide parts of a batch that have the wrong weight."""
+    return 1000 if options.get("splittable") else CLIP
+
+
 def groups(model):
     """Biases get half the rate and no decay."""
     weights = list(model.parameters())

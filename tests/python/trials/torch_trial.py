@@ -43,7 +43,7 @@ def train(options):
 
     def update():
         scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(model.parameters(), probe.CLIP)
+        nn.utils.clip_grad_norm_(model.parameters(), probe.clip(options))
         scaler.step(optimizer)
         scaler.update()
         optimizer.zero_grad()
