@@ -1,0 +1,12 @@
+name: lightning
+command: python train.py
+metric: val_loss
+mode: min
+algorithm: pbt
+population: 8
+epochs: 8
+perturbation_interval: 1
+space:
+  learning_rate: {loguniform: [1e-4, 1e-1]}
+  weight_decay: {uniform: [0, 0.3]}
+  warmup_steps: {int: [0, 150]}
