@@ -2,7 +2,6 @@ name: lightning
 command: python train.py
 metric: val_loss
 mode: min
-algorithm: pbt
 population: 8
 epochs: 8
 perturbation_interval: 1

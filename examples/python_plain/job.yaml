@@ -2,7 +2,6 @@ name: python-plain
 command: python train.py
 metric: val_loss
 mode: min
-algorithm: pbt
 population: 8
 steps: 3000
 perturbation_interval: 300
