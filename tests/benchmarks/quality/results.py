@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import json
+import re
 from pathlib import Path
 
 from tests.benchmarks import installs
@@ -11,11 +12,13 @@ from tests.benchmarks.quality import tasks
 
 HERE = Path(__file__).parent
 POLICIES = HERE.parents[2] / "scheduler" / "policy"
+SOURCES = {"funnel": "funnel.cc", "asha": "halving.cc", "random": "algorithms.cc"}
 FOLDER = installs.CACHE / "quality" / "results"
 
 
 @functools.cache
 def fingerprint(task_name, method):
+    """Comments and layout do not count."""
     task = tasks.ALL[task_name]
     modules = ["data", "meter", "models", task.module]
     parts = [task.arguments, task.steps, task.space()]
@@ -23,8 +26,8 @@ def fingerprint(task_name, method):
         modules += ["rounds", tasks.PEERS[method]]
     else:
         modules += ["in_lineal"]
-        parts += [(POLICIES / f"{method.removesuffix('-fixed')}.cc").read_text()]
-    # Syntax trees, so that comments and layout do not count.
+        policy = (POLICIES / SOURCES[method.removesuffix("-fixed")]).read_text()
+        parts += [re.sub(r"//.*|\s", "", policy)]
     parts += [ast.dump(ast.parse((HERE / f"{module}.py").read_text())) for module in modules]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
