@@ -11,6 +11,7 @@ dependencies:
   - pkg-config
   - libtorch=2.10.0=cpu_mkl*
   - mkl=2025.3
+  - onednn=3.13=omp*
   - libgrpc=1.80
   - libprotobuf=6.33.5
   - libabseil=20260107

@@ -17,7 +17,7 @@ endforeach()
 add_executable(lineal-trainer
   checkpoint_files.cc connection.cc csv.cc csv_rows.cc data_file.cc dataset.cc idx.cc main.cc
   sparse_product.cc
-  batches.cc lineage.cc mlp.cc trainer.cc)
+  batches.cc lineage.cc mlp.cc product.cc trainer.cc)
 target_compile_features(lineal-trainer PRIVATE cxx_std_20)
 set_target_properties(lineal-trainer PROPERTIES CXX_SCAN_FOR_MODULES OFF)
 set_source_files_properties(sparse_product.cc PROPERTIES COMPILE_OPTIONS -O3)
@@ -28,3 +28,10 @@ target_include_directories(lineal-trainer SYSTEM PRIVATE ${TORCH_INCLUDE_DIR})
 target_link_libraries(lineal-trainer PRIVATE
   -Wl,--push-state,--no-as-needed ${torch_LIBRARY} -Wl,--pop-state
   ${torch_cpu_LIBRARY} ${c10_LIBRARY} nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+# It speeds up the products on a CPU. A build for GPUs can do without.
+find_package(dnnl CONFIG QUIET)
+if(dnnl_FOUND)
+  set_source_files_properties(product.cc PROPERTIES COMPILE_DEFINITIONS LINEAL_ONEDNN)
+  target_link_libraries(lineal-trainer PRIVATE DNNL::dnnl)
+endif()

@@ -14,11 +14,6 @@ at::Tensor View(const void* data, int64_t rows, size_t size, at::ScalarType type
   return at::from_blob(const_cast<void*>(data), {rows, static_cast<int64_t>(size) / rows}, type);
 }
 
-// Bytes stay bytes until a batch needs them, which takes a quarter of the memory.
-at::Tensor ToFloat(const at::Tensor& inputs) {
-  return inputs.is_floating_point() ? inputs : inputs.to(at::kFloat).mul_(1 / kByteScale);
-}
-
 }  // namespace
 
 uint32_t StreamSeed(int64_t seed, int64_t stream) {
@@ -29,17 +24,21 @@ uint32_t StreamSeed(int64_t seed, int64_t stream) {
 
 Batches::Batches(const Examples& examples, bool regression, at::Device device) {
   const auto rows = static_cast<int64_t>(examples.targets.size());
-  const at::Tensor inputs =
-      examples.bytes.empty()
-          ? View(examples.numbers.data(), rows, examples.numbers.size(), at::kFloat)
-          : View(examples.bytes.data(), rows, examples.bytes.size(), at::kByte);
+  source_ = examples.bytes.empty()
+                ? View(examples.numbers.data(), rows, examples.numbers.size(), at::kFloat)
+                : View(examples.bytes.data(), rows, examples.bytes.size(), at::kByte);
   const at::Tensor targets = View(examples.targets.data(), rows, rows, at::kFloat);
-  all_ = {inputs.to(device), targets.to(device, regression ? at::kFloat : at::kLong)};
+  all_.targets = targets.to(device, regression ? at::kFloat : at::kLong);
+}
+
+void Batches::SetPrecision(at::ScalarType precision) {
+  if (all_.inputs.defined() && all_.inputs.scalar_type() == precision) return;
+  all_.inputs = source_.to(all_.targets.device(), precision);
+  if (!source_.is_floating_point()) all_.inputs.mul_(1 / kByteScale);
 }
 
 Batch Batches::InOrder(int64_t first, int64_t count) const {
-  return {ToFloat(all_.inputs.slice(0, first, first + count)),
-          all_.targets.slice(0, first, first + count)};
+  return {all_.inputs.slice(0, first, first + count), all_.targets.slice(0, first, first + count)};
 }
 
 Batch Batches::Shuffled(int64_t seed, DataPosition& position, int64_t count) {
@@ -53,7 +52,7 @@ Batch Batches::Shuffled(int64_t seed, DataPosition& position, int64_t count) {
   const at::Tensor rows = order_.slice(0, position.offset, position.offset + count);
   position.offset += count;
   if (position.offset >= size()) position = {.epoch = position.epoch + 1};
-  return {ToFloat(all_.inputs.index_select(0, rows)), all_.targets.index_select(0, rows)};
+  return {all_.inputs.index_select(0, rows), all_.targets.index_select(0, rows)};
 }
 
 }  // namespace lineal::trainer

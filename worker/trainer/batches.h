@@ -10,7 +10,7 @@
 namespace lineal::trainer {
 
 struct Batch {
-  // [examples, inputs], in fp32.
+  // [examples, inputs].
   at::Tensor inputs;
   // [examples, 1]: class indexes in int64, or values in fp32.
   at::Tensor targets;
@@ -34,11 +34,15 @@ class Batches {
   int64_t size() const { return all_.targets.size(0); }
   const at::Tensor& targets() const { return all_.targets; }
 
+  // The type of the batches' inputs. It must be set before the first.
+  void SetPrecision(at::ScalarType precision);
+
   // Both return fewer than `count` examples at the end of the data.
   Batch InOrder(int64_t first, int64_t count) const;
   Batch Shuffled(int64_t seed, DataPosition& position, int64_t count);
 
  private:
+  at::Tensor source_;
   Batch all_;
   at::Tensor order_;
   uint32_t order_seed_ = 0;

@@ -17,6 +17,7 @@ int main() {
   // Keeps freed tensors' pages, which every step would otherwise fault in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MXFAST, 0);  // Each tensor's allocation would sweep the lists of small blocks.
   try {
     lineal::trainer::Connection worker(address);
     // Skips LibTorch's slow static destructors.

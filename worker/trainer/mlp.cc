@@ -1,35 +1,18 @@
 #include "worker/trainer/mlp.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Parallel.h>
-#include <ATen/Version.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/full_like.h>
-#include <ATen/ops/mm.h>
 #include <ATen/ops/sum.h>
 #include <ATen/ops/threshold_backward.h>
 
 #include <cmath>
 
-#include "worker/trainer/sparse_product.h"
+#include "worker/trainer/product.h"
 
 namespace lineal::trainer {
 namespace {
-
-MatrixView View(const at::Tensor& matrix) {
-  return {matrix.data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.stride(0),
-          matrix.stride(1)};
-}
-
-at::Tensor Multiply(const at::Tensor& a, const at::Tensor& b, at::Tensor out = {}) {
-  // Wider vectors or more threads make the dense product the faster one.
-  static const bool kOneAvx2Core = at::get_cpu_capability() == "AVX2" && at::get_num_threads() == 1;
-  if (!out.defined()) out = at::empty({a.size(0), b.size(1)}, a.options());
-  const bool may_skip_zeros = kOneAvx2Core && a.is_cpu() && a.scalar_type() == at::kFloat;
-  if (!may_skip_zeros || !SparseProduct(View(a), View(b), View(out))) at::mm_out(out, a, b);
-  return out;
-}
 
 struct Loss {
   at::Tensor mean;
@@ -48,20 +31,27 @@ Loss CrossEntropy(const at::Tensor& outputs, const at::Tensor& targets, double s
   // Minus the wanted probabilities, times an example's share of the mean.
   const at::Tensor wanted =
       at::full_like(outputs, -least * share).scatter_(1, targets, (smoothing - 1 - least) * share);
-  const at::Tensor logs = outputs.log_softmax(1);
+  const at::Tensor logs = LogSoftmax(outputs);
   return {logs.mul(wanted).sum(), wanted.add(logs.exp(), share)};
 }
 
 }  // namespace
+
+at::Tensor LogSoftmax(const at::Tensor& outputs) {
+  // Rows shorter than a vector are several times slower than the same work across rows.
+  return outputs.size(1) < 32 ? outputs.t().log_softmax(0).t() : outputs.log_softmax(1);
+}
 
 Mlp::Mlp(std::vector<int64_t> sizes, at::Device device, at::ScalarType precision)
     : sizes_(std::move(sizes)),
       parameters_(at::empty({CountParameters(sizes_)}, at::device(device))),
       gradients_(at::empty_like(parameters_)),
       compute_parameters_(parameters_.to(precision)),
-      compute_gradients_(gradients_.to(precision)),
-      layers_(Split(compute_parameters_)),
-      layer_gradients_(Split(compute_gradients_)) {}
+      layers_(Split(parameters_)),
+      layer_gradients_(Split(gradients_)) {
+  const std::vector<Layer> compute = Split(compute_parameters_);
+  for (size_t i = 0; i < layers_.size(); ++i) layers_[i].weight = compute[i].weight;
+}
 
 int64_t Mlp::CountParameters(const std::vector<int64_t>& sizes) {
   int64_t count = 0;
@@ -105,14 +95,14 @@ void Mlp::Initialize(uint32_t seed) {
 
 std::vector<at::Tensor> Mlp::Forward(const at::Tensor& inputs, double dropout) {
   compute_parameters_.copy_(parameters_);
-  std::vector<at::Tensor> activations = {inputs.to(precision())};
+  std::vector<at::Tensor> activations = {inputs};
   for (const Layer& layer : layers_) {
-    const at::Tensor outputs = Multiply(activations.back(), layer.weight).add_(layer.bias);
-    if (&layer != &layers_.back()) {
-      outputs.relu_();
-      if (dropout > 0) {
-        outputs.mul_(at::empty_like(outputs).bernoulli_(1 - dropout)).mul_(1 / (1 - dropout));
-      }
+    const bool hidden = &layer != &layers_.back();
+    const at::Tensor outputs = at::empty({inputs.size(0), layer.weight.size(1)},
+                                         inputs.options().dtype(hidden ? precision() : at::kFloat));
+    Multiply(activations.back(), layer.weight, outputs, {.bias = layer.bias, .relu = hidden});
+    if (hidden && dropout > 0) {
+      outputs.mul_(at::empty_like(outputs).bernoulli_(1 - dropout)).mul_(1 / (1 - dropout));
     }
     activations.push_back(outputs);
   }
@@ -121,26 +111,23 @@ std::vector<at::Tensor> Mlp::Forward(const at::Tensor& inputs, double dropout) {
 
 at::Tensor Mlp::Backward(const Batch& batch, const Hyperparameters& params) {
   const std::vector<at::Tensor> activations = Forward(batch.inputs, params.dropout);
-  const at::Tensor outputs = activations.back().to(at::kFloat);
+  const at::Tensor& outputs = activations.back();
   const Loss loss = batch.targets.is_floating_point()
                         ? SquaredError(outputs, batch.targets)
                         : CrossEntropy(outputs, batch.targets, params.label_smoothing);
-  at::Tensor gradient = loss.gradient.to(precision());
+  at::Tensor gradient = loss.gradient.contiguous().to(precision());
   for (size_t i = layers_.size(); i-- > 0;) {
     Multiply(activations[i].t(), gradient, layer_gradients_[i].weight);
     at::sum_out(layer_gradients_[i].bias, gradient, 0);
     if (i == 0) break;
-    gradient = Multiply(gradient, layers_[i].weight.t());
+    gradient = Multiply(gradient, layers_[i].weight.t(), at::empty_like(activations[i]));
     // An activation is zero wherever ReLU or dropout stopped it.
     at::threshold_backward_out(gradient, gradient, activations[i], 0);
     if (params.dropout > 0) gradient.mul_(1 / (1 - params.dropout));
   }
-  gradients_.copy_(compute_gradients_);
   return loss.mean;
 }
 
-at::Tensor Mlp::Predict(const at::Tensor& inputs) {
-  return Forward(inputs, /*dropout=*/0).back().to(at::kFloat);
-}
+at::Tensor Mlp::Predict(const at::Tensor& inputs) { return Forward(inputs, /*dropout=*/0).back(); }
 
 }  // namespace lineal::trainer

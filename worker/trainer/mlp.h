@@ -15,10 +15,13 @@ namespace lineal::trainer {
 
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
 
+// Of [examples, classes].
+at::Tensor LogSoftmax(const at::Tensor& outputs);
+
 // Linear layers with ReLU and dropout between them. It computes its gradients without autograd.
 class Mlp {
  public:
-  // `sizes` runs from the inputs to the outputs. The products are computed in `precision`.
+  // `sizes` runs from the inputs to the outputs. Inputs and products are in `precision`.
   Mlp(std::vector<int64_t> sizes, at::Device device, at::ScalarType precision);
 
   static int64_t CountParameters(const std::vector<int64_t>& sizes);
@@ -56,9 +59,9 @@ class Mlp {
   std::vector<int64_t> sizes_;
   at::Tensor parameters_;
   at::Tensor gradients_;
-  // The two above in the precision of the products; the very same tensors in fp32.
+  // In the precision of the products; in fp32, the very same tensor.
   at::Tensor compute_parameters_;
-  at::Tensor compute_gradients_;
+  // With those weights, and the fp32 biases.
   std::vector<Layer> layers_;
   std::vector<Layer> layer_gradients_;
 };

@@ -103,6 +103,7 @@ class Trainer {
     sizes.insert(sizes.begin(), dataset_.inputs);
     sizes.push_back(dataset_.outputs);
     const at::ScalarType precision = ChoosePrecision(worker_.job(), Mlp::CountParameters(sizes));
+    for (Batches* batches : {&training_, &validation_}) batches->SetPrecision(precision);
     lineage_.reset();
     lineage_.emplace(Mlp(std::move(sizes), device_, precision), segment);
   }
@@ -159,7 +160,7 @@ class Trainer {
               {"val_rmse", std::sqrt(loss) * dataset_.target_scale},
               {"val_mae", mean(errors.abs()) * dataset_.target_scale}};
     }
-    const double loss = -mean(outputs.log_softmax(1).gather(1, targets));
+    const double loss = -mean(LogSoftmax(outputs).gather(1, targets));
     // A diverged model has no accuracy, although argmax would still pick a class.
     const double accuracy = std::isnan(loss) ? loss : mean(outputs.argmax(1, true).eq(targets));
     return {{"val_loss", loss}, {"val_accuracy", accuracy}};
