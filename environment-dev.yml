@@ -4,7 +4,8 @@ channels:
   - nodefaults
 dependencies:
   - gtest
-  - clang-tools
+  - clang-tools=22
+  - clang-22
   - buf
   - grpcurl
   - ruff

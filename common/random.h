@@ -12,6 +12,7 @@ namespace lineal {
 // distributions, which is why these are spelled out.
 class Random {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it is seeded below.
   Random(std::initializer_list<int64_t> key) {
     std::vector<uint32_t> words;
     for (const uint64_t part : key) {

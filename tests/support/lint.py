@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -31,6 +32,15 @@ def fingerprint(entry, salt):
     return digest.hexdigest()
 
 
+def system_includes():
+    """The folders that the compiler searches by itself, without its own built-in headers."""
+    told = subprocess.run(["g++", "-E", "-v", "-xc++", "/dev/null"], capture_output=True, text=True)
+    listed = told.stderr.split("<...> search starts here:")[1].split("End of search list")[0]
+    folders = [folder.strip() for folder in listed.strip().splitlines()]
+    builtin = re.compile(r"/gcc/.*/include(-fixed)?$")
+    return [f"-isystem{folder}" for folder in folders if not builtin.search(folder)]
+
+
 def tidy(build):
     """clang-tidy takes minutes, so the files that have passed are remembered."""
     passed = CACHE / "tidy"
@@ -40,9 +50,11 @@ def tidy(build):
     salt = b"".join(path.read_bytes() for path in inputs)
     salt += " ".join(name for name in packages if name.startswith(("clang", "lib"))).encode()
 
+    flags = "-Wno-everything", "-nostdlibinc", *system_includes()
+    options = "--quiet", f"--header-filter=^{ROOT}/", *(f"--extra-arg={flag}" for flag in flags)
+
     def check(entry):
         mark = passed / fingerprint(entry, salt)
-        options = "--quiet", f"--header-filter=^{ROOT}/", "--extra-arg=-Wno-everything"
         if mark.exists() or run("clang-tidy", "-p", build, *options, entry["file"]):
             mark.touch()
         return mark.exists()
