@@ -126,12 +126,16 @@ class Reader {
                          const FieldDescriptor& field, Message& message) {
     if (auto* spec = google::protobuf::DynamicCastMessage<v1::StudySpec>(&message)) {
       if (key == "space") return ReadSpace(node, *spec);
-      if (key == "env") return ReadEnv(node, *spec);
+      if (key == "env") return ReadTexts(node, key, *spec->mutable_env());
       if (key == "command" && node.IsSequence()) return ReadCommandWords(node, *spec);
       if ((key == "steps" || key == "epochs") && node.IsMap()) {
         lines_["space." + key] = lines_[key];
         return ReadParameter(node, key, *spec);
       }
+    }
+    if (key == "resources.labels") {
+      auto& resources = google::protobuf::DownCastMessage<v1::Resources>(message);
+      return ReadTexts(node, key, *resources.mutable_labels());
     }
     if (key == "baseline.values") {
       return ReadBaseline(node, key, google::protobuf::DownCastMessage<v1::Baseline>(message));
@@ -267,11 +271,12 @@ class Reader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadEnv(const YAML::Node& node, v1::StudySpec& spec) {
-    LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, "env"));
+  absl::Status ReadTexts(const YAML::Node& node, const std::string& key,
+                         google::protobuf::Map<std::string, std::string>& texts) {
+    LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, key));
     for (const auto& [name, item] : entries) {
-      if (!item.IsScalar()) return Invalid("env.", name, ": must be a single value");
-      (*spec.mutable_env())[name] = ToUtf8(item.Scalar());
+      if (!item.IsScalar()) return Invalid(Child(key, name), ": must be a single value");
+      texts[name] = ToUtf8(item.Scalar());
     }
     return absl::OkStatus();
   }

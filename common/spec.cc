@@ -27,6 +27,11 @@ absl::Status CheckRange(std::string_view key, double value, double low, double h
   return Invalid(key, ": must be from ", low, " to ", high, ", not ", value);
 }
 
+absl::Status CheckDuration(std::string_view key, const std::string& text) {
+  if (ToDuration(text) > absl::ZeroDuration()) return absl::OkStatus();
+  return Invalid(key, ": must be a time with its unit, such as 90s, 45m or 2h30m");
+}
+
 absl::Status CheckWord(std::string_view key, const std::string& word,
                        const std::vector<std::string>& valid) {
   if (word.empty()) return Invalid(key, ": is required. Valid: ", absl::StrJoin(valid, ", "), ".");
@@ -127,7 +132,12 @@ absl::Status CheckSpace(const v1::StudySpec& spec) {
 absl::Status NormalizeResources(v1::Resources& resources) {
   if (!resources.has_cpus()) resources.set_cpus(1);
   LINEAL_RETURN_IF_ERROR(CheckRange("resources.cpus", resources.cpus(), 1, 4096));
+  LINEAL_RETURN_IF_ERROR(CheckRange("resources.memory_gb", resources.memory_gb(), 0, 1e6));
+  LINEAL_RETURN_IF_ERROR(CheckRange("resources.gpu_memory_gb", resources.gpu_memory_gb(), 0, 1e6));
   const double gpus = resources.gpus();
+  if (gpus == 0 && resources.gpu_memory_gb() > 0) {
+    return Invalid("resources.gpu_memory_gb: has no effect without `gpus`");
+  }
   LINEAL_RETURN_IF_ERROR(CheckRange("resources.gpus", gpus, 0, 64));
   if (gpus > 1 && gpus != std::floor(gpus)) {
     return Invalid("resources.gpus: must be a whole number, or a fraction of one GPU");
@@ -177,9 +187,7 @@ absl::Status NormalizeAlgorithm(v1::StudySpec& spec) {
 
 absl::Status CheckStopRules(const v1::StudySpec& spec) {
   if (!std::isfinite(spec.stop().score())) return Invalid("stop.score: must be finite");
-  if (WallTime(spec) <= absl::ZeroDuration()) {
-    return Invalid("stop.wall_time: must be a time with its unit, such as 90s, 45m or 2h30m");
-  }
+  LINEAL_RETURN_IF_ERROR(CheckDuration("stop.wall_time", spec.stop().wall_time()));
   if (!spec.stop().has_plateau()) return absl::OkStatus();
   return CheckLength(spec, "stop.plateau", spec.stop().plateau());
 }
@@ -221,11 +229,11 @@ absl::Status CheckLength(const v1::StudySpec& spec, std::string_view key, double
                                  : CheckRange(key, length, 1e-6, kMaxEpochs);
 }
 
-absl::Duration WallTime(const v1::StudySpec& spec) {
-  if (spec.stop().wall_time().empty()) return absl::InfiniteDuration();
+absl::Duration ToDuration(const std::string& text) {
+  if (text.empty()) return absl::InfiniteDuration();
   absl::Duration time;
-  const std::string text = absl::StrReplaceAll(spec.stop().wall_time(), {{" ", ""}});
-  return absl::ParseDuration(text, &time) ? time : absl::ZeroDuration();
+  const bool valid = absl::ParseDuration(absl::StrReplaceAll(text, {{" ", ""}}), &time);
+  return valid ? time : absl::ZeroDuration();
 }
 
 absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec) {
@@ -233,7 +241,9 @@ absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& 
   if (!spec.has_population()) spec.set_population(8);
   if (!spec.has_max_retries()) spec.set_max_retries(2);
   if (!spec.has_diagnostics_interval()) spec.set_diagnostics_interval(100);
+  if (spec.silence_timeout().empty()) spec.set_silence_timeout("1h");
   LINEAL_RETURN_IF_ERROR(CheckIdentity(spec));
+  LINEAL_RETURN_IF_ERROR(CheckDuration("silence_timeout", spec.silence_timeout()));
   LINEAL_RETURN_IF_ERROR(CheckRange("population", spec.population(), 1, kMaxPopulation));
   LINEAL_RETURN_IF_ERROR(CheckRange("max_retries", spec.max_retries(), 0, 100));
   LINEAL_RETURN_IF_ERROR(CheckRange("keep_checkpoints", spec.keep_checkpoints(), 0, 1000));

@@ -22,8 +22,8 @@ absl::Status CheckStudyName(const std::string& name);
 // Checks a run's length in the spec's unit.
 absl::Status CheckLength(const v1::StudySpec& spec, std::string_view key, double length);
 
-// Of a normalized spec; infinite if it has no such stop rule.
-absl::Duration WallTime(const v1::StudySpec& spec);
+// A time of a normalized spec; infinite if it is not given.
+absl::Duration ToDuration(const std::string& text);
 
 // The top-level keys in which two specs differ.
 std::vector<std::string> ChangedKeys(const v1::StudySpec& a, const v1::StudySpec& b);

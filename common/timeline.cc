@@ -21,10 +21,10 @@ std::string_view UnitOf(const v1::StudySpec& spec) {
   return spec.has_epochs() || spec.space().contains("epochs") ? "epochs" : "steps";
 }
 
-Timeline::Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, double extended_length)
+Timeline::Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, v1::Extension extension)
     : unit_(UnitOf(spec)),
       full_run_(FullRun(spec)),
-      longest_(extended_length > 0 ? extended_length : full_run_),
+      extension_(std::move(extension)),
       interval_(spec.has_perturbation_interval()     ? spec.perturbation_interval()
                 : unit_ == "steps" || full_run_ >= 4 ? std::ceil(full_run_ / 10)
                                                      : full_run_ / 8),
@@ -35,10 +35,14 @@ int64_t Timeline::Step(double position) const {
   return static_cast<int64_t>(std::ceil(position * steps_per_unit_ * (1 - 1e-14)));
 }
 
-int64_t Timeline::TotalSteps(const Params& params) const {
+double Timeline::SubmittedLength(const Params& params) const {
   const auto searched = params.find(unit_);
-  const bool shorter = searched != params.end() && ToDouble(searched->second) < full_run_;
-  return Step(shorter ? ToDouble(searched->second) : longest_);
+  return searched == params.end() ? full_run_ : ToDouble(searched->second);
+}
+
+double Timeline::Length(const Params& params) const {
+  const double length = SubmittedLength(params);
+  return length >= extension_.from() ? std::max(length, extension_.to()) : length;
 }
 
 int64_t Timeline::NextBoundary(int64_t step) const {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "common/params.h"
-#include "lineal/v1/spec.pb.h"
+#include "lineal/v1/study.pb.h"
 
 namespace lineal {
 
@@ -15,9 +15,8 @@ std::string_view UnitOf(const v1::StudySpec& spec);
 // Turns a study's unit into steps.
 class Timeline {
  public:
-  // `steps_per_epoch` is 0 until a trial has reported it. `extended_length`, unless it is 0, takes
-  // the place of the longest length.
-  Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, double extended_length = 0);
+  // `steps_per_epoch` is 0 until a trial has reported it.
+  Timeline(const v1::StudySpec& spec, int64_t steps_per_epoch, v1::Extension extension = {});
 
   // False while a study in epochs waits for the steps per epoch. Until then every step is 0.
   bool measured() const { return steps_per_unit_ > 0; }
@@ -25,14 +24,16 @@ class Timeline {
   // The first step by which `position` is reached.
   int64_t Step(double position) const;
 
-  // The length of the run of a trial with these values.
-  int64_t TotalSteps(const Params& params) const;
+  // The length of the run of a trial with these values: as submitted, as it is now, and in steps.
+  double SubmittedLength(const Params& params) const;
+  double Length(const Params& params) const;
+  int64_t TotalSteps(const Params& params) const { return Step(Length(params)); }
 
   // The longest length as it was submitted, which is the unit of compute.
   double full_run() const { return full_run_; }
   int64_t FullRunSteps() const { return Step(full_run_); }
   // The longest length as it is now.
-  double longest() const { return longest_; }
+  double longest() const { return std::max(full_run_, extension_.to()); }
 
   // The first boundary between intervals after `step`.
   int64_t NextBoundary(int64_t step) const;
@@ -46,7 +47,7 @@ class Timeline {
  private:
   std::string_view unit_;
   double full_run_;
-  double longest_;
+  v1::Extension extension_;
   double interval_;
   double steps_per_unit_;
 };

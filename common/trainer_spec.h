@@ -13,6 +13,9 @@ namespace lineal {
 // With an empty `job_dir`, a relative path is an error. Errors read "KEY.PATH: cause".
 absl::Status NormalizeTrainer(const std::filesystem::path& job_dir, v1::StudySpec& spec);
 
+// How many trials of a normalized spec train as one batched model.
+inline int FusedGroupSize(const v1::StudySpec&) { return 1; }
+
 }  // namespace lineal
 
 #endif  // LINEAL_COMMON_TRAINER_SPEC_H_

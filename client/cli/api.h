@@ -49,7 +49,7 @@ class Api {
     const std::stop_callback cancel(stop, [&] { context->TryCancel(); });
     const auto reader = (stub().*method)(context.get(), request);
     for (Response response; reader->Read(&response);) visit(response);
-    const absl::Status status = FromGrpc(reader->Finish());
+    absl::Status status = FromGrpc(reader->Finish());
     // A scheduler that stops cancels its calls.
     if (!absl::IsCancelled(status) || stop.stop_requested()) return status;
     return absl::UnavailableError("The scheduler has stopped.");

@@ -38,6 +38,10 @@ struct Arguments {
   std::string work_dir;
   int slots = 0;
   int cpus = 0;
+  double memory_gb = 0;
+  std::vector<std::string> labels;
+  // Within the 30 s that Kubernetes and Slurm allow by default.
+  double grace_seconds = 20;
   bool no_links = false;
 
   // Queries and steering.

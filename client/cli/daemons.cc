@@ -3,23 +3,31 @@
 #include <iostream>
 #include <limits>
 
+#include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
 #include "client/cli/api.h"
 #include "client/cli/interrupt.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "scheduler/server/scheduler.h"
-#include "worker/agent/machine.h"
 
 namespace lineal {
 
 WorkerOptions LocalWorker(const Arguments& arguments) {
   const Home home = Home::FromEnvironment();
-  return {.find_scheduler = [=] { return home.FindScheduler(arguments.scheduler); },
-          .work_dir = arguments.work_dir.empty() ? home.work() : fs::path(arguments.work_dir),
-          .cpus = arguments.cpus > 0 ? arguments.cpus : CountCores(),
-          .gpus = FindGpus(),
-          .slots = arguments.slots,
-          .link = !arguments.no_links};
+  WorkerOptions options = WholeMachine();
+  options.find_scheduler = [=] { return home.FindScheduler(arguments.scheduler); };
+  options.work_dir = arguments.work_dir.empty() ? home.work() : fs::path(arguments.work_dir);
+  options.link = !arguments.no_links;
+  options.offer.set_slots(arguments.slots);
+  if (arguments.cpus > 0) options.offer.set_cpus(arguments.cpus);
+  if (arguments.memory_gb > 0) options.offer.set_memory_gb(arguments.memory_gb);
+  for (const std::string& label : arguments.labels) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(label, absl::MaxSplits('=', 1));
+    (*options.offer.mutable_labels())[ToUtf8(parts.first)] = ToUtf8(parts.second);
+  }
+  return options;
 }
 
 absl::Status WorkerCommand(const Arguments& arguments) {
@@ -30,6 +38,10 @@ absl::Status WorkerCommand(const Arguments& arguments) {
   }
   WorkerOptions options = LocalWorker(arguments);
   options.log = [](std::string_view line) { std::cout << line << "\n" << std::flush; };
+  options.grace = absl::Seconds(arguments.grace_seconds);
+  const std::stop_callback on_stop(stop, [&] {
+    options.log("Leaving once the running segments are done. A second Ctrl-C leaves at once.");
+  });
   return RunWorker(options, stop);
 }
 

@@ -90,6 +90,10 @@ class Parser {
         ->check(CLI::Range(1, kMaxSlots));
     app.add_option("--cpus", a_.cpus, "Cores to use (default: all)")
         ->check(CLI::Range(1, kMaxSlots));
+    app.add_option("--memory-gb", a_.memory_gb, "Memory to use, in GiB (default: all)")
+        ->check(CLI::PositiveNumber);
+    app.add_option("--label", a_.labels, "NAME=VALUE, for a job's resources.labels; repeatable")
+        ->allow_extra_args(false);
     app.add_option("--work-dir", a_.work_dir, "For the trials' files (default: $LINEAL_HOME/work)");
     app.add_flag("--no-links", a_.no_links, "Send checkpoints even where a hard link would do");
     return app;
@@ -116,7 +120,10 @@ class Parser {
         .add_option("--lease-timeout", a_.lease_timeout_seconds,
                     "Seconds until a silent worker's segments go to others (default: 30)")
         ->check(CLI::Range(0.5, 86400.0));
-    WithWorker(Add("worker", WorkerCommand, "Run a worker", "--slots 2"));
+    WithWorker(Add("worker", WorkerCommand, "Run a worker", "--slots 2"))
+        .add_option("--grace", a_.grace_seconds,
+                    "Seconds for running segments to finish after SIGTERM (default: 20)")
+        ->check(CLI::NonNegativeNumber);
 
     CLI::App& submit = WithFormat(
         WithJob(Add("submit", SubmitCommand, "Send a job to the scheduler", "job.yaml --wait")));

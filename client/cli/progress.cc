@@ -123,7 +123,7 @@ absl::StatusOr<v1::Study> ShowProgress(const Api& api, const std::string& name,
   });
   while (!ended.WaitForNotificationWithTimeout(kFramePeriod)) {
     absl::ReleasableMutexLock lock(mutex);
-    const v1::Study study = latest;
+    const v1::Study study = latest;  // NOLINT(performance-unnecessary-copy-initialization)
     lock.Release();
     if (!HasEnded(study)) display.Show(study);
   }

@@ -8,6 +8,7 @@
 #include "client/cli/job.h"
 #include "client/cli/progress.h"
 #include "client/cli/views.h"
+#include "common/offer.h"
 
 namespace lineal {
 namespace {
@@ -15,15 +16,9 @@ namespace {
 constexpr size_t kChangesShown = 8;
 
 absl::Status CheckMachine(const v1::Resources& resources, const WorkerOptions& worker) {
-  if (resources.gpus() > worker.gpus.size()) {
-    return Refused("resources.gpus is ", resources.gpus(), ", but this machine has ",
-                   worker.gpus.size(), " GPUs.");
-  }
-  if (worker.slots == 0 && resources.cpus() > worker.cpus) {
-    return Refused("resources.cpus is ", resources.cpus(), ", but this machine has ", worker.cpus,
-                   " cores. With --slots, it runs all the same.");
-  }
-  return absl::OkStatus();
+  const std::string shortfall = Shortfall(worker.offer, resources);
+  if (shortfall.empty()) return absl::OkStatus();
+  return Refused("This machine ", shortfall, ". --cpus, --memory-gb and --label say what it has.");
 }
 
 absl::Status CheckUnchanged(const Api& api, const Job& job, const v1::Study& study) {
@@ -101,10 +96,10 @@ absl::StatusOr<v1::Study> Work(const Api& api, WorkerOptions options,
     worked = RunWorker(options, done);
     stop.request_stop();
   });
-  absl::StatusOr<v1::Study> study = ShowProgress(api, options.study, stop.get_token());
+  absl::StatusOr<v1::Study> study = ShowProgress(api, options.offer.study(), stop.get_token());
   if (!study.ok() && interrupt.stop_requested()) {
     // Paused, so that no other worker takes it up unasked. It may just have ended.
-    auto request = About<v1::PauseStudyRequest>(options.study);
+    auto request = About<v1::PauseStudyRequest>(options.offer.study());
     request.set_now(true);
     api.Call(&Api::Stub::PauseStudy, request).IgnoreError();
     study = absl::CancelledError("Stopped. The same command resumes the study.");
@@ -119,7 +114,7 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
                      absl::FunctionRef<absl::Status(const Api&, const WorkerOptions&)> prepare) {
   const std::stop_token interrupt = CatchInterrupts();
   WorkerOptions worker = LocalWorker(arguments);
-  worker.study = name;
+  worker.offer.set_study(name);
   // The scheduler may be that of another `lineal run`. When that ends, this one takes over.
   for (bool prepared = false;;) {
     LINEAL_ASSIGN_OR_RETURN(const Api api,

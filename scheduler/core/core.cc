@@ -112,6 +112,7 @@ void Core::HandleReport(int64_t id, const worker::v1::Report& report, absl::Time
   if (report.has_offer() && !workers_.contains(id)) workers_[id].offer = report.offer();
   if (!workers_.contains(id)) return;
   workers_[id].last_heard = now;
+  workers_[id].draining |= report.draining();
   for (const worker::v1::Event& event : report.events()) HandleEvent(id, event, now);
 }
 
@@ -134,8 +135,7 @@ void Core::HandleEvent(int64_t worker_id, const worker::v1::Event& event, absl::
   const Attempt attempt = known->second;
   StudyRun& run = *studies_.at(attempt.study);
   if (SlotState* slot = SlotOf(event.attempt()); slot && (event.trained() || event.has_result())) {
-    slot->attempt = 0;
-    slot->last_segment = run.segment(attempt.trial).id();
+    slot->attempts.clear();
     slot->idle_since = now;
   }
   if (event.has_ready()) {
@@ -148,9 +148,10 @@ void Core::HandleEvent(int64_t worker_id, const worker::v1::Event& event, absl::
     }
   } else if (event.has_result()) {
     attempts_.erase(known);
+    worker.streaks.erase(attempt.study);
     run.Commit(attempt.trial, event.result(), now);
   } else if (event.has_failure()) {
-    Fail(event.attempt(), event.failure(), now);
+    Fail(event.attempt(), Blame(attempt, event.failure(), now), now);
   }
   if (HasEnded(run.study())) DropAttempts(run, now);
 }
@@ -173,16 +174,49 @@ SlotState* Core::SlotOf(int64_t attempt_id) {
   const Attempt& attempt = attempts_.at(attempt_id);
   auto& slots = workers_.at(attempt.worker).slots;
   const auto slot = slots.find(attempt.slot);
-  return slot != slots.end() && slot->second.attempt == attempt_id ? &slot->second : nullptr;
+  if (slot == slots.end()) return nullptr;
+  const auto current = slot->second.attempts.find(attempt.trial);
+  const bool has_it = current != slot->second.attempts.end() && current->second == attempt_id;
+  return has_it ? &slot->second : nullptr;
+}
+
+// A failure that is likelier the worker's than the trial's uses up no retry.
+v1::Failure Core::Blame(const Attempt& attempt, v1::Failure failure, absl::Time now) {
+  // Each of these is dealt with in its own way.
+  if (failure.kind() == v1::Failure::KIND_LOST || failure.kind() == v1::Failure::KIND_INVALID_JOB ||
+      failure.kind() == v1::Failure::KIND_OUT_OF_MEMORY) {
+    return failure;
+  }
+  WorkerState& worker = workers_.at(attempt.worker);
+  StudyRun& run = *studies_.at(attempt.study);
+  Streak& streak = worker.streaks[attempt.study];
+  const bool is_new = streak.trials.insert(attempt.trial).second;
+  streak.last = now;
+  streak.retry = attempt.trial;
+  const bool others_are_well = std::ranges::any_of(workers_, [&](const auto& other) {
+    return !other.second.streaks.contains(attempt.study) && other.second.Suits(run.study().spec());
+  });
+  if (!others_are_well || !is_new || streak.trials.size() == 1) return failure;
+  if (streak.trials.size() == Streak::kTrials) {
+    run.AddNote(absl::StrCat("The worker ", worker.offer.name(), " is set aside, since ",
+                             Streak::kTrials, " trials in a row failed on it. The last: ",
+                             Tail(absl::StripAsciiWhitespace(failure.message()), 200)));
+  }
+  failure.set_kind(v1::Failure::KIND_LOST);
+  return failure;
 }
 
 void Core::Fail(int64_t attempt_id, const v1::Failure& failure, absl::Time now) {
   const Attempt attempt = attempts_.at(attempt_id);
+  WorkerState& worker = workers_.at(attempt.worker);
+  std::map<int, int64_t> ended = {{attempt.trial, attempt_id}};
   // Its process is gone, or has to go.
-  if (SlotOf(attempt_id) != nullptr) workers_.at(attempt.worker).slots.erase(attempt.slot);
-  workers_.at(attempt.worker).needs_orders = true;
-  attempts_.erase(attempt_id);
-  studies_.at(attempt.study)->Fail(attempt.trial, failure, now);
+  if (SlotOf(attempt_id) != nullptr) ended = worker.slots.extract(attempt.slot).mapped().attempts;
+  worker.needs_orders = true;
+  for (const auto [trial, id] : ended) {
+    attempts_.erase(id);
+    studies_.at(attempt.study)->Fail(trial, failure, now);
+  }
 }
 
 void Core::DropAttempts(const StudyRun& run, absl::Time now) {
@@ -196,18 +230,28 @@ void Core::RemoveWorker(int64_t worker, absl::Time now) {
   for (const auto& [id, attempt] : attempts_) {
     if (attempt.worker == worker) lost.push_back(id);
   }
-  for (const int64_t id : lost) Fail(id, Lost("The worker went away"), now);
+  for (const int64_t id : lost) {
+    if (attempts_.contains(id)) Fail(id, Lost("The worker went away"), now);
+  }
   workers_.erase(worker);
 }
 
-void Core::CloseIdleSlots() {
+void Core::ForgetRetries(int64_t study) {
   for (auto& [id, worker] : workers_) {
-    worker.needs_orders |= 0 < std::erase_if(worker.slots, [&](const auto& entry) {
-                             const auto run = studies_.find(entry.second.study);
-                             return entry.second.attempt == 0 &&
-                                    (run == studies_.end() ||
-                                     run->second->study().state() != v1::Study::STATE_RUNNING);
-                           });
+    if (worker.streaks.contains(study)) worker.streaks[study].retry.reset();
+  }
+}
+
+void Core::CloseIdleSlots() {
+  const auto is_running = [&](int64_t study) {
+    return studies_.contains(study) &&
+           studies_.at(study)->study().state() == v1::Study::STATE_RUNNING;
+  };
+  for (auto& [id, worker] : workers_) {
+    const auto is_spare = [&](const auto& entry) {
+      return entry.second.attempts.empty() && (worker.draining || !is_running(entry.second.study));
+    };
+    worker.needs_orders |= std::erase_if(worker.slots, is_spare) > 0;
   }
 }
 
@@ -229,10 +273,12 @@ std::string Core::WaitingFor(StudyRun& run) const {
   if (std::ranges::any_of(workers_, [&](const auto& entry) { return entry.second.Suits(spec); })) {
     return "Waiting for a free slot.";
   }
-  return absl::StrCat(
-      "Waiting for a worker with cpus: ", spec.resources().cpus(),
-      " and gpus: ", spec.resources().gpus(), ".",
-      workers_.empty() ? " None is connected; start one with `lineal worker`." : "");
+  if (workers_.empty()) {
+    return "Waiting for a worker. None is connected; start one with `lineal worker`.";
+  }
+  const WorkerState& worker = workers_.begin()->second;
+  return absl::StrCat("Waiting for a worker that suits it. ", worker.offer.name(), " ",
+                      worker.Objection(spec), workers_.size() > 1 ? ", and no other does." : ".");
 }
 
 worker::v1::Orders Core::MakeOrders(WorkerState& worker) const {
@@ -253,10 +299,11 @@ worker::v1::Orders Core::MakeOrders(WorkerState& worker) const {
     slot.mutable_gpus()->Assign(state.gpus.begin(), state.gpus.end());
     slot.set_max_micro_batch_size(run.study().max_micro_batch_size());
     slot.set_max_eval_batch_size(run.study().max_eval_batch_size());
-    if (state.attempt == 0) continue;
-    worker::v1::Attempt& attempt = *slot.add_attempts();
-    attempt.set_id(state.attempt);
-    *attempt.mutable_segment() = run.segment(state.trial);
+    for (const auto [trial, attempt_id] : state.attempts) {
+      worker::v1::Attempt& attempt = *slot.add_attempts();
+      attempt.set_id(attempt_id);
+      *attempt.mutable_segment() = run.segment(trial);
+    }
   }
   worker.known_studies = std::move(studies);
   worker.needs_orders = false;
@@ -270,15 +317,19 @@ Core::Effects Core::Settle(absl::Time now) {
   for (const int64_t worker : effects_.expired_workers) RemoveWorker(worker, now);
   for (const auto& [id, run] : studies_) {
     run->Tick(now);
+    // A trial that is not to be retried keeps no worker waiting.
+    if (run->pending().size() == 0) ForgetRetries(id);
     if (HasEnded(run->study())) DropAttempts(*run, now);
   }
   CloseIdleSlots();
   placer_.Place(studies_, workers_, now, [&](int64_t worker_id, int64_t slot_id) {
     WorkerState& worker = workers_.at(worker_id);
     const SlotState& slot = worker.slots.at(slot_id);
-    attempts_[slot.attempt] = {slot.study, slot.trial, worker_id, slot_id};
-    const std::string& parent = studies_.at(slot.study)->segment(slot.trial).parent_checkpoint();
-    if (!parent.empty()) worker.checkpoints[parent] = slot.study;
+    for (const auto [trial, attempt] : slot.attempts) {
+      attempts_[attempt] = {slot.study, trial, worker_id, slot_id};
+      const std::string& parent = studies_.at(slot.study)->segment(trial).parent_checkpoint();
+      if (!parent.empty()) worker.checkpoints[parent] = slot.study;
+    }
     worker.needs_orders = true;
   });
 

@@ -60,8 +60,10 @@ class Core {
   void HandleReady(const Attempt& attempt, const trial::v1::Ready& ready, absl::Time now);
   // Null once the slot has moved on from the attempt.
   SlotState* SlotOf(int64_t attempt_id);
+  v1::Failure Blame(const Attempt& attempt, v1::Failure failure, absl::Time now);
   void Fail(int64_t attempt_id, const v1::Failure& failure, absl::Time now);
   void DropAttempts(const StudyRun& run, absl::Time now);
+  void ForgetRetries(int64_t study);
   void CloseIdleSlots();
   std::string WaitingFor(StudyRun& run) const;
   worker::v1::Orders MakeOrders(WorkerState& worker) const;

@@ -33,7 +33,7 @@ void Placer::Account(const Studies& studies, const Workers& workers, absl::Time 
   }
   for (const auto& [id, worker] : workers) {
     for (const auto& [slot_id, slot] : worker.slots) {
-      if (slot.attempt != 0 && shares.contains(slot.study)) {
+      if (!slot.attempts.empty() && shares.contains(slot.study)) {
         shares[slot.study].current += Weight(slot.resources);
       }
     }
@@ -52,19 +52,30 @@ void Placer::Place(Studies& studies, Workers& workers, absl::Time now, Observer 
     StudyRun& run = **std::ranges::min_element(wanting, std::less(), [&](const StudyRun* r) {
       return std::pair(shares_[r->id()].current, shares_[r->id()].total);
     });
+    shunned_ = Shunned(workers, run.id(), run.study().spec(), now);
     std::optional<Choice> choice = UseIdleSlot(run, workers, now);
     if (!choice) choice = OpenSlot(run, workers, now);
     if (choice) {
       WorkerState& worker = workers.at(choice->worker);
       SlotState& slot = worker.slots.at(choice->slot);
-      slot.trial = choice->trial;
-      slot.attempt = run.Begin(choice->trial, worker.offer.name(), now);
+      slot.segments.clear();
+      for (std::optional<int> trial = choice->trial; trial;
+           trial = run.pending().TakeMemberOf(run.segment(*trial).group())) {
+        slot.attempts[*trial] = run.Begin(*trial, worker.offer.name(), now);
+        slot.segments.push_back(run.segment(*trial).id());
+      }
+      for (auto& [id, other] : workers) {
+        const auto streak = other.streaks.find(run.id());
+        if (streak == other.streaks.end()) continue;
+        if (slot.attempts.contains(streak->second.retry.value_or(-1))) streak->second.retry.reset();
+      }
       shares_[run.id()].current += Weight(slot.resources);
       observer(choice->worker, choice->slot);
     } else if (run.running().empty()) {
       // Otherwise studies with smaller slots would take each bit of room as it comes free.
       const auto suited = std::ranges::find_if(workers, [&](const auto& entry) {
-        return entry.second.Suits(run.study().spec()) && !reserved_.contains(entry.first);
+        return entry.second.Suits(run.study().spec()) && !reserved_.contains(entry.first) &&
+               !shunned_.contains(entry.first);
       });
       if (suited != workers.end()) reserved_.insert(suited->first);
     }
@@ -76,11 +87,14 @@ std::optional<Placer::Choice> Placer::UseIdleSlot(StudyRun& run, Workers& worker
                                                   absl::Time now) const {
   std::optional<Choice> spare;
   for (auto& [worker_id, worker] : workers) {
+    if (shunned_.contains(worker_id)) continue;
     for (auto& [slot_id, slot] : worker.slots) {
-      if (slot.study != run.id() || slot.attempt != 0) continue;
+      if (slot.study != run.id() || !slot.attempts.empty()) continue;
       if (reserved_.contains(worker_id) && slot.MayBeClosed(now)) continue;
-      if (const std::optional<int> child = run.pending().TakeChildOf(slot.last_segment)) {
-        return Choice{worker_id, slot_id, *child};
+      for (const int64_t segment : slot.segments) {
+        if (const std::optional<int> child = run.pending().TakeChildOf(segment)) {
+          return Choice{worker_id, slot_id, *child};
+        }
       }
       if (!spare) spare = Choice{worker_id, slot_id};
     }
@@ -103,7 +117,8 @@ std::optional<Placer::Choice> Placer::OpenSlot(StudyRun& run, Workers& workers, 
   const v1::StudySpec& spec = run.study().spec();
   std::optional<Offer> best;
   for (const auto& [worker_id, worker] : workers) {
-    if (!worker.Suits(spec) || reserved_.contains(worker_id)) continue;
+    if (reserved_.contains(worker_id) || shunned_.contains(worker_id) || !worker.Suits(spec))
+      continue;
     std::set<int64_t> closing;
     std::optional<std::vector<int>> gpus = worker.FindRoom(spec.resources(), closing);
     for (auto slot = worker.slots.begin(); !gpus && slot != worker.slots.end(); ++slot) {

@@ -12,13 +12,12 @@
 namespace lineal {
 
 using Studies = std::map<int64_t, std::unique_ptr<StudyRun>>;
-using Workers = std::map<int64_t, WorkerState>;
 
 // Shares the workers between the studies. The study that has the least at work goes first, and of
 // equals the one that has had the least. Where it ends up has no effect on a segment's result.
 class Placer {
  public:
-  // Told of each attempt that has begun.
+  // Told of each slot whose attempts have begun.
   using Observer = absl::FunctionRef<void(int64_t worker, int64_t slot)>;
 
   void Place(Studies& studies, Workers& workers, absl::Time now, Observer observer);
@@ -43,6 +42,8 @@ class Placer {
   absl::Time accounted_ = absl::InfiniteFuture();
   // Workers that are being emptied for a study that needs more than is free.
   std::set<int64_t> reserved_;
+  // For the study that is being placed.
+  std::set<int64_t> shunned_;
   int64_t last_slot_ = 0;
 };
 

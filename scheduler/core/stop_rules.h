@@ -30,10 +30,9 @@ inline std::string StopByScore(const v1::Study& study, const Timeline& timeline,
 }
 
 inline std::string StopByTime(const v1::Study& study) {
-  if (!MayStopEarly(study) || absl::Seconds(study.active_seconds()) < WallTime(study.spec())) {
-    return "";
-  }
-  return absl::StrCat("It used up its wall time of ", study.spec().stop().wall_time(), ".");
+  const std::string& limit = study.spec().stop().wall_time();
+  if (!MayStopEarly(study) || absl::Seconds(study.active_seconds()) < ToDuration(limit)) return "";
+  return absl::StrCat("It used up its wall time of ", limit, ".");
 }
 
 }  // namespace lineal

@@ -5,9 +5,11 @@
 #include "common/status.h"
 #include "common/study_state.h"
 #include "common/timestamp.h"
+#include "common/trainer_spec.h"
 #include "scheduler/core/explain.h"
 #include "scheduler/core/results.h"
 #include "scheduler/core/stop_rules.h"
+#include "scheduler/policy/groups.h"
 
 namespace lineal {
 namespace {
@@ -15,6 +17,7 @@ namespace {
 // So many different trials fail before a study without any result is given up. Fewer might all
 // have drawn bad values.
 constexpr int kTrialsBeforeHopeless = 8;
+constexpr int kMaxNotes = 100;
 // Until a trial has reported the real number.
 constexpr int64_t kGuessedStepsPerEpoch = 1000;
 
@@ -25,7 +28,7 @@ StudyRun::StudyRun(Database& db, ArchiveChanges& changes, StudyRecord record)
       id_(record.id),
       study_(std::move(record.study)),
       policy_(PolicyFor(study_.spec().algorithm())),
-      timeline_(study_.spec(), study_.steps_per_epoch(), study_.extended_length()),
+      timeline_(study_.spec(), study_.steps_per_epoch(), study_.extension()),
       holds_(db, id_, changes) {}
 
 absl::StatusOr<std::unique_ptr<StudyRun>> StudyRun::Load(Database& db, ArchiveChanges& changes,
@@ -38,7 +41,7 @@ absl::StatusOr<std::unique_ptr<StudyRun>> StudyRun::Load(Database& db, ArchiveCh
     if (trial.newest.state() != v1::Segment::STATE_OPEN || HasEnded(run->study_)) continue;
     run->SetStep(trial, trial.newest.start_step());
     run->SetState(trial, v1::Trial::STATE_PENDING);
-    run->pending_.Add(trial.view.id(), trial.newest.parent(), Pending::End::kBack);
+    run->pending_.Add(trial.newest, Pending::End::kBack);
   }
   run->holds_.Add(run->study_.code().digest());
   if (run->trials_.empty()) LINEAL_RETURN_IF_ERROR(run->Plan());
@@ -50,7 +53,7 @@ absl::StatusOr<std::unique_ptr<StudyRun>> StudyRun::Load(Database& db, ArchiveCh
 // it has only the trials that it is sure to need, and their segments have no steps.
 absl::Status StudyRun::Plan() {
   const v1::StudySpec& spec = study_.spec();
-  timeline_ = Timeline(spec, study_.steps_per_epoch(), study_.extended_length());
+  timeline_ = Timeline(spec, study_.steps_per_epoch(), study_.extension());
   const Timeline timeline =
       timeline_.measured() ? timeline_ : Timeline(spec, kGuessedStepsPerEpoch);
   LINEAL_ASSIGN_OR_RETURN(space_, Space::Create(spec, timeline));
@@ -245,9 +248,9 @@ void StudyRun::Fail(int id, v1::Failure failure, absl::Time now) {
   if (segment.state() == v1::Segment::STATE_OPEN) {
     // Once one trial has failed for good, whether any can work is best learnt from new ones.
     const bool try_others = exhausted_one_ && study_.committed_segments() == 0;
-    pending_.Add(id, segment.parent(), try_others ? Pending::End::kBack : Pending::End::kFront);
+    pending_.Add(segment, try_others ? Pending::End::kBack : Pending::End::kFront);
   }
-  if (failure.kind() == v1::Failure::KIND_INVALID_JOB) {
+  if (failure.kind() == v1::Failure::KIND_INVALID_JOB && !HasEnded(study_)) {
     End(v1::Study::STATE_FAILED, failure.message(), now);
   }
   Advance(now);
@@ -270,11 +273,12 @@ void StudyRun::Open(v1::Segment segment) {
   trial.newest = std::move(segment);
   db_.PutSegment(id_, trial.newest);
   SetState(trial, v1::Trial::STATE_PENDING);
-  pending_.Add(trial.view.id(), trial.newest.parent(), Pending::End::kBack);
+  pending_.Add(trial.newest, Pending::End::kBack);
 }
 
 void StudyRun::Apply(std::vector<Move> moves) {
   std::ranges::sort(moves, {}, [](const Move& move) { return move.decision.trial(); });
+  FormGroups(search(), FusedGroupSize(study_.spec()), moves);
   for (Move& move : moves) {
     v1::Decision& decision = move.decision;
     TrialState& trial = trials_[decision.trial()];
@@ -426,17 +430,25 @@ absl::Status StudyRun::Extend(const v1::ExtendStudyRequest& request, absl::Time 
   }
   const double length = std::max(request.epochs(), static_cast<double>(request.steps()));
   LINEAL_RETURN_IF_ERROR(CheckLength(spec, unit, length));
-  if (length == study_.extended_length()) return absl::OkStatus();
-  if (length <= timeline_.longest()) {
-    return Invalid("The new length must be above the present one, ", ExactText(timeline_.longest()),
-                   " ", unit, ".");
+  if (length == study_.extension().to()) return absl::OkStatus();
+  // Shorter runs are behind the others, and trials are compared at equal steps only.
+  v1::Extension extension;
+  double present = 0;
+  for (const TrialState& trial : trials_) {
+    if (trial.given_up() || trial.newest.stopped_early()) continue;
+    const Params& params = trial.newest.params();
+    extension.set_from(std::max(extension.from(), timeline_.SubmittedLength(params)));
+    present = std::max(present, timeline_.Length(params));
   }
-  const Timeline before = std::exchange(timeline_, {spec, study_.steps_per_epoch(), length});
-  if (Front() == INT64_MAX) {
-    timeline_ = before;
-    return Refused("No trial can go on: all have stopped, failed or had a shorter length.");
+  if (present == 0) return Refused("No trial can go on: all have stopped or failed.");
+  if (length <= present) {
+    return Invalid("The new length must be above the present one, ", ExactText(present), " ", unit,
+                   ".");
   }
-  study_.set_extended_length(length);
+  if (study_.has_extension())
+    extension.set_from(std::min(extension.from(), study_.extension().from()));
+  extension.set_to(length);
+  timeline_ = {spec, study_.steps_per_epoch(), *study_.mutable_extension() = extension};
   rounds_.Load(db_, id_, Front());
   for (TrialState& trial : trials_) {
     if (trial.view.state() == v1::Trial::STATE_FINISHED && MayGoOn(trial)) {
@@ -453,6 +465,11 @@ absl::Status StudyRun::Cancel(absl::Time now) {
   if (study_.state() == v1::Study::STATE_FINISHED) return Refused("The study is already finished");
   if (study_.state() != v1::Study::STATE_CANCELLED) End(v1::Study::STATE_CANCELLED, "", now);
   return absl::OkStatus();
+}
+
+void StudyRun::AddNote(const std::string& note) {
+  if (study_.notes_size() < kMaxNotes) study_.add_notes(note);
+  changed_ = true;
 }
 
 void StudyRun::SetReason(const std::string& reason) {

@@ -52,6 +52,8 @@ class StudyRun {
   absl::Status Extend(const v1::ExtendStudyRequest& request, absl::Time now);
   absl::Status Cancel(absl::Time now);
 
+  void AddNote(const std::string& note);
+
   // What a running study is waiting for.
   void SetReason(const std::string& reason);
 

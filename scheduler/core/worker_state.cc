@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "common/offer.h"
 
 namespace lineal {
 namespace {
@@ -14,31 +15,54 @@ constexpr int kStartupsPerTurn = 10;
 
 bool SlotState::MayBeClosed(absl::Time now) const {
   const absl::Duration cost = startup.value_or(absl::ZeroDuration());
-  return attempt == 0 && (now - opened >= kStartupsPerTurn * cost || now - idle_since >= cost);
+  return attempts.empty() && (now - opened >= kStartupsPerTurn * cost || now - idle_since >= cost);
 }
 
-bool WorkerState::Suits(const v1::StudySpec& spec) const {
-  return (offer.study().empty() || offer.study() == spec.name()) &&
-         (offer.slots() > 0 || offer.cpus() >= spec.resources().cpus()) &&
-         offer.gpus() >= spec.resources().gpus();
+std::string WorkerState::Objection(const v1::StudySpec& spec) const {
+  if (!offer.study().empty() && offer.study() != spec.name()) return "serves only " + offer.study();
+  return draining ? "is leaving" : Shortfall(offer, spec.resources());
+}
+
+std::set<int64_t> Shunned(const Workers& workers, int64_t study, const v1::StudySpec& spec,
+                          absl::Time now) {
+  std::set<int64_t> aside, retrying;
+  for (const auto& [id, worker] : workers) {
+    if (!worker.streaks.contains(study) || !worker.Suits(spec)) continue;
+    if (worker.IsSetAside(study, now)) {
+      aside.insert(id);
+    } else if (worker.streaks.at(study).retry) {
+      retrying.insert(id);
+    }
+  }
+  if (aside.empty() && retrying.empty()) return {};
+  const size_t suited =
+      std::ranges::count_if(workers, [&](const auto& entry) { return entry.second.Suits(spec); });
+  if (aside.size() == suited) return {};
+  if (aside.size() + retrying.size() < suited) aside.merge(retrying);
+  return aside;
 }
 
 std::optional<std::vector<int>> WorkerState::FindRoom(const v1::Resources& resources,
                                                       const std::set<int64_t>& closing) const {
   int count = 1;
   int cpus = resources.cpus();
+  double memory_gb = resources.memory_gb();
   std::vector<double> used(offer.gpus());
   for (const auto& [id, slot] : slots) {
     if (closing.contains(id)) continue;
     ++count;
     cpus += slot.resources.cpus();
+    memory_gb += slot.resources.memory_gb();
     for (const int gpu : slot.gpus) used[gpu] += std::min(slot.resources.gpus(), 1.0);
   }
   if (offer.slots() > 0 ? count > offer.slots() : cpus > offer.cpus()) return std::nullopt;
+  if (memory_gb > offer.memory_gb()) return std::nullopt;
 
   // The emptiest ones, so that fractions share a GPU only when they have to.
-  std::vector<int> gpus(used.size());
-  std::iota(gpus.begin(), gpus.end(), 0);
+  std::vector<int> gpus;
+  for (int gpu = 0; gpu < offer.gpus(); ++gpu) {
+    if (GpuSuits(offer, gpu, resources)) gpus.push_back(gpu);
+  }
   std::ranges::stable_sort(gpus, {}, [&](int gpu) { return used[gpu]; });
   const auto wanted = static_cast<size_t>(std::ceil(resources.gpus()));
   if (wanted > gpus.size()) return std::nullopt;

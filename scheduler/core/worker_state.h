@@ -22,18 +22,36 @@ struct SlotState {
   int64_t study = 0;
   v1::Resources resources;
   std::vector<int> gpus;
-  int64_t attempt = 0;  // 0 while idle.
-  int trial = 0;
-  int64_t last_segment = 0;  // Whose state the process holds.
-  Params fixed_params;       // Other values cost a new process.
+  std::map<int, int64_t> attempts;  // By trial; empty while it idles.
+  std::vector<int64_t> segments;    // Those of its last attempts, whose states the process holds.
+  Params fixed_params;              // Other values cost a new process.
   absl::Time opened;
   std::optional<absl::Duration> startup;
   absl::Time idle_since;
 };
 
+// How one study has fared on a worker since its last success there.
+struct Streak {
+  // So many different trials in a row set the worker aside, for this long.
+  static constexpr size_t kTrials = 3;
+  static constexpr absl::Duration kPause = absl::Minutes(10);
+
+  bool SetsAside(absl::Time now) const { return trials.size() >= kTrials && now - last < kPause; }
+
+  std::set<int> trials;  // Those that have failed.
+  absl::Time last;
+  // The trial that failed last, until it is taken up again, which should be elsewhere.
+  std::optional<int> retry;
+};
+
 struct WorkerState {
-  // Whether it could run the study if it ran nothing else.
-  bool Suits(const v1::StudySpec& spec) const;
+  // Why it would not run the study even if it ran nothing else; empty if it would.
+  std::string Objection(const v1::StudySpec& spec) const;
+  bool Suits(const v1::StudySpec& spec) const { return Objection(spec).empty(); }
+
+  bool IsSetAside(int64_t study, absl::Time now) const {
+    return streaks.contains(study) && streaks.at(study).SetsAside(now);
+  }
 
   // The GPUs for a new slot, if there is room for one beside the slots that are not `closing`.
   std::optional<std::vector<int>> FindRoom(const v1::Resources& resources,
@@ -46,8 +64,17 @@ struct WorkerState {
   std::map<std::string, int64_t> checkpoints;
   // The studies in the last orders.
   std::set<int64_t> known_studies;
+  std::map<int64_t, Streak> streaks;  // By study.
+  bool draining = false;
   bool needs_orders = true;
 };
+
+using Workers = std::map<int64_t, WorkerState>;
+
+// The workers that are not to be given a study's segments because of their failures. The study is
+// never left without one: if it fails everywhere, the fault is its own.
+std::set<int64_t> Shunned(const Workers& workers, int64_t study, const v1::StudySpec& spec,
+                          absl::Time now);
 
 }  // namespace lineal
 

@@ -13,12 +13,14 @@ Stages Rungs(const Search& search) {
   const Timeline& timeline = search.timeline;
   const double factor = search.spec.asha().reduction_factor();
   std::map<int64_t, double> shape = {{0, 1}};
+  // NOLINTBEGIN(bugprone-float-loop-counter): the counter is whole.
   // A rung close to the end would save next to nothing.
   for (int64_t step = timeline.BoundaryFrom(timeline.Step(search.spec.asha().grace()));
        step * std::sqrt(factor) <= timeline.FullRunSteps();
        step = timeline.BoundaryFrom(static_cast<int64_t>(std::ceil(step * factor)))) {
     shape.emplace(step, shape.rbegin()->second / factor);
   }
+  // NOLINTEND(bugprone-float-loop-counter)
   return {search, shape};
 }
 

@@ -68,6 +68,49 @@ def test_round_completes_when_a_worker_dies_or_freezes(lineal, fault):
     wait_for(lambda: not is_alive(trial_process), "the trial to die with its worker")
 
 
+def test_sigterm_lets_a_segment_finish_within_the_grace_and_no_longer(lineal):
+    lineal.start_scheduler()
+    lineal("submit", job(lineal, step=HOLD_AT_15, population=1))
+    for grace, steps in (0.1, 10), (60, 20):
+        worker = lineal.start("worker", "--grace", grace)
+        wait_for(lambda steps=steps: len(notes(lineal, "held")) == steps // 10)
+        worker.terminate()
+        if grace > 1:
+            wait_for(lambda worker=worker: "Leaving" in worker.log.read_text())
+            lineal("submit", job(lineal, name="other"))
+            wait_for(lambda: "is leaving" in lineal.status("other")["reason"])
+            release(lineal)
+        assert worker.wait() == 0
+        wait_for(lambda: "None is connected" in lineal.status("study")["reason"])
+        assert lineal.status("study")["trained_steps"] == steps
+    assert lineal.status("study")["failed_attempts"] == 0
+
+
+def test_worker_that_fails_everything_is_set_aside_and_changes_no_decision(lineal):
+    lineal.start_scheduler()
+    bad = lineal.start("worker", "--slots", 1, env={"BAD": "1"})
+    good = lineal.start("worker", "--slots", 1)
+    wait_for(lambda: all("connected" in worker.log.read_text() for worker in (bad, good)))
+    start = 'assert "BAD" not in os.environ, "no driver"'
+    path = job(lineal, start=start, step="time.sleep(0.003)", steps=100)
+    lineal("submit", path, "--wait")
+    status = lineal.status("study")
+    assert f":{bad.pid} is set aside" in status["notes"]
+    assert "no driver" in status["notes"]
+    assert status["failed_attempts"] == 1
+    assert "kept failing" not in lineal("decisions", "study").stdout
+
+
+def test_study_goes_only_to_a_worker_with_its_labels_and_says_so(lineal):
+    lineal.start_scheduler()
+    lineal.start("worker", "--label", "zone=a")
+    lineal("submit", job(lineal, resources={"labels": {"zone": "b"}}))
+    wait_for(lambda: "lacks the label zone=b" in lineal.status("study")["reason"])
+    assert notes(lineal, "starts") == []
+    lineal.start("worker", "--label", "zone=b", "--label", "disk=ssd")
+    lineal("watch", "study")
+
+
 def test_running_attempt_is_visible_live_with_its_output(lineal):
     lineal.start_scheduler()
     lineal.start("worker")
@@ -158,23 +201,26 @@ def test_terminal_gets_a_live_table_and_a_pipe_plain_lines(lineal):
 
 
 @pytest.mark.parametrize(
-    ("visible", "gpus", "expected"),
+    ("visible", "resources", "expected"),
     [
-        (None, 1, ["GPU-a", "GPU-b"]),
-        (None, 0.5, ["GPU-a", "GPU-a", "GPU-b", "GPU-b"]),
-        ("3,5", 2, ["3,5"]),
-        ("3,5", 0, [""] * 4),
+        (None, {"gpus": 1}, ["GPU-a", "GPU-b"]),
+        (None, {"gpus": 0.5}, ["GPU-a", "GPU-a", "GPU-b", "GPU-b"]),
+        (None, {"gpus": 1, "gpu_memory_gb": 80}, ["GPU-a"]),
+        ("3,5", {"gpus": 2}, ["3,5"]),
+        ("3,5", {}, [""] * 4),
+        ("3,5", {"memory_gb": 3}, [""] * 3),
     ],
 )
-def test_each_trial_gets_its_gpus_and_threads(lineal, tmp_path, visible, gpus, expected):
+def test_each_trial_gets_its_gpus_and_threads(lineal, tmp_path, visible, resources, expected):
     tool = tmp_path / "nvidia-smi"
-    tool.write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
+    tool.write_text("#!/bin/sh\necho GPU-a, 81559 MiB\necho GPU-b, 40960 MiB\n")
     tool.chmod(0o755)
     lineal.env["PATH"] = f"{tmp_path}:{lineal.env['PATH']}"
     lineal.env.pop("CUDA_VISIBLE_DEVICES", None)
     lineal.env |= {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
     start = 'note("seen", [os.environ["CUDA_VISIBLE_DEVICES"], os.environ["OMP_NUM_THREADS"]])'
-    lineal("run", job(lineal, start=start, resources={"gpus": gpus, "cpus": 3}), "--cpus", 12)
+    path = job(lineal, start=start, resources=resources | {"cpus": 3})
+    lineal("run", path, "--cpus", 12, "--memory-gb", 10)
     assert sorted(notes(lineal, "seen")) == [[devices, "3"] for devices in expected]
     assert "2 GPUs" in lineal.refused("run", job(lineal, name="more", resources={"gpus": 3}))
 

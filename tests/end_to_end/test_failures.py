@@ -82,6 +82,17 @@ def test_failed_study_resumes_once_the_cause_is_gone(lineal):
     assert [len(own) for own, _ in histories(lineal)] == [40] * 4
 
 
+def test_hung_trial_is_ended_and_retried_but_one_that_prints_is_not(lineal):
+    step = """
+        if step == 5 and first_time("hung"): hold("held")
+        for _ in range(15 if step == 15 else 0): print("working"); time.sleep(0.2)
+    """
+    lineal("run", job(lineal, step=step, population=1, silence_timeout="2s"))
+    assert lineal.status("study")["failed_attempts"] == 1
+    assert "neither reported nor printed anything for 2s" in lineal("status", "study").stdout
+    assert not is_alive(notes(lineal, "held")[0])
+
+
 def test_bad_job_is_refused_before_anything_runs(lineal):
     path = job(lineal, perturbation_intervall=5)
     message = lineal.refused("run", path)

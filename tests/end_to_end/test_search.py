@@ -83,14 +83,17 @@ def test_best_is_the_peak_with_its_checkpoint_and_schedule(lineal, tmp_path):
 def test_averaged_weights_rank_trials_and_may_win(lineal, tmp_path):
     end = """
         (segment.averaged_output / "mean").write_text(str(step))
-        result["averaged"] = dict(val_loss=-segment.trial - step)
+        result = dict(val_loss=100, averaged=dict(val_loss=-segment.trial - step))
     """
     lineal("run", job(lineal, end=end, algorithm=None))
     [best] = lineal.table("best", "study", "--output", tmp_path / "best")
     assert (best["candidate"], best["step"]) == ("averaged", 40)
     assert [path.name for path in (tmp_path / "best").iterdir()] == ["mean"]
     ranked = [row for row in lineal.table("decisions", "study") if row["rank"]]
-    assert all(row["score"] == -row["trial"] - row["step"] for row in ranked)
+    for row in ranked:
+        averaged = -row["trial"] - row["step"]
+        # At the first boundary, funnel gives the raw score half of the weight.
+        assert row["score"] == (averaged if row["step"] > 10 else (averaged + 100) / 2)
 
 
 def test_disk_use_follows_the_population_not_the_rounds(lineal):

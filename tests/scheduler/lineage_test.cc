@@ -78,7 +78,7 @@ void ExpectSoundDecisions(Simulation& simulation, const Case& c) {
   const v1::Study study = simulation.Study();
   for (const v1::Decision& decision : simulation.Decisions()) {
     EXPECT_FALSE(decision.reason().empty());
-    if (c.interval > 0 && study.extended_length() == 0) {
+    if (c.interval > 0 && !study.has_extension()) {
       EXPECT_EQ(decision.step() % c.interval, 0);
     }
     if (decision.action() == v1::Decision::ACTION_COPY) {

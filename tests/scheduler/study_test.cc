@@ -1,6 +1,7 @@
 // A study's life in the core: failures, clean-up, stopping, and sharing a worker.
 #include "absl/strings/str_cat.h"
 #include "common/failure.h"
+#include "scheduler/policy/groups.h"
 #include "tests/support/simulation.h"
 
 namespace lineal {
@@ -146,6 +147,34 @@ TEST(Extend, KeepsThePastScheduleAndRefusesAShorterLength) {
   using testing::Pair;
   EXPECT_THAT(spans, ElementsAre(Pair(200, 500), Pair(400, 500), Pair(500, 500), Pair(600, 800),
                                  Pair(800, 800)));
+}
+
+TEST(Extend, LengthensTheLongestRunsThatAreLeft) {
+  Simulation simulation(2);
+  simulation.train = [](const v1::Segment& s, Weights&) {
+    return std::abs(Param(s, "steps") - 30);
+  };
+  simulation.Submit(JobText(R"(algorithm: pbt
+population: 3
+perturbation_interval: 10
+steps: {grid: [5, 30, 50]})"));
+  EXPECT_EQ(simulation.Run().trained_steps(), 5 + 30 + 30);
+  ASSERT_EQ(simulation.Extend(40), absl::OkStatus());
+  EXPECT_EQ(simulation.Run().trained_steps(), 5 + 40 + 40);
+}
+
+TEST(Groups, HaveEqualStepsAndImmutableValues) {
+  const auto spec = Spec(JobText(R"(algorithm: pbt
+population: 7
+steps: 10
+space: {width: {grid: [1, 2], mutable: false}, learning_rate: {uniform: [0, 1]}})"));
+  const Timeline timeline(spec, 0);
+  const Space space = *Space::Create(spec, timeline);
+  std::vector<Move> moves = PolicyFor("pbt").Start({spec, space, timeline});
+  FormGroups({spec, space, timeline}, 3, moves);
+  std::vector<int64_t> groups(moves.size());
+  std::ranges::transform(moves, groups.begin(), [](const Move& m) { return m.next->group(); });
+  EXPECT_THAT(groups, ElementsAre(1, 2, 1, 2, 1, 2, 7));
 }
 
 TEST(Sharing, ALateStudyGetsHalfOfTheWorker) {

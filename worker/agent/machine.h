@@ -13,8 +13,16 @@ namespace lineal {
 // The cores that this process may use, within its affinity and its cgroup's quota.
 int CountCores();
 
-// Entries for CUDA_VISIBLE_DEVICES. Where that is set already, as by Slurm, they are its own.
-std::vector<std::string> FindGpus();
+// In GiB, within its cgroup's limit.
+double CountMemoryGb();
+
+struct Gpu {
+  std::string id;        // An entry for CUDA_VISIBLE_DEVICES.
+  double memory_gb = 0;  // 0 if it is unknown.
+};
+
+// Where CUDA_VISIBLE_DEVICES is set already, as by Slurm, they are the ones that it names.
+std::vector<Gpu> FindGpus();
 
 std::string HostName();
 

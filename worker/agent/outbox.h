@@ -2,6 +2,7 @@
 #define LINEAL_WORKER_AGENT_OUTBOX_H_
 
 #include <optional>
+#include <span>
 
 #include "absl/synchronization/mutex.h"
 #include "lineal/worker/v1/worker_service.pb.h"
@@ -12,12 +13,17 @@ namespace lineal {
 class Outbox {
  public:
   // Blocks while the outbox is full, which slows the trial down in turn.
-  void Add(worker::v1::Event event) {
+  void Add(worker::v1::Event event) { AddTogether({&event, 1}); }
+
+  // The events are moved from. They reach the scheduler in one report, and so in one transaction.
+  void AddTogether(std::span<worker::v1::Event> events) {
     const auto has_room = [this] { return closed_ || bytes_ < kCapacityBytes; };
     const absl::MutexLock lock(mutex_, absl::Condition(&has_room));
     if (closed_) return;
-    bytes_ += event.ByteSizeLong();
-    *report_.add_events() = std::move(event);
+    for (worker::v1::Event& event : events) {
+      bytes_ += event.ByteSizeLong();
+      *report_.add_events() = std::move(event);
+    }
   }
 
   // All that waits; an empty report after `timeout`; nothing once it is closed and empty.
@@ -28,6 +34,13 @@ class Outbox {
     if (closed_ && bytes_ == 0) return std::nullopt;
     bytes_ = 0;
     return std::exchange(report_, {});
+  }
+
+  // Tells the scheduler that the worker wants no more attempts.
+  void AnnounceDraining() {
+    const absl::MutexLock lock(mutex_);
+    report_.set_draining(true);
+    ++bytes_;
   }
 
   // Later events are dropped.

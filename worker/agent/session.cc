@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <mutex>
 
 #include "absl/synchronization/notification.h"
 #include "common/status.h"
@@ -17,6 +18,8 @@ using worker::v1::Report;
 constexpr int kHeartbeatsPerLease = 4;
 // How long a worker that is leaving waits for the scheduler to take its last events.
 constexpr absl::Duration kFarewellTimeout = absl::Seconds(3);
+
+constexpr absl::Duration kDrainPoll = absl::Milliseconds(20);
 
 // Keeps a worker's slots as the scheduler orders them. Thread-safe.
 class Slots {
@@ -40,6 +43,12 @@ class Slots {
       if (!open_.contains(slot.id())) open_[slot.id()] = Open(slot);
       open_[slot.id()]->Update(slot);
     }
+  }
+
+  // Whether every slot has been closed, and has delivered all that it had.
+  bool AreGone() {
+    const absl::MutexLock lock(mutex_);
+    return open_.empty() && std::ranges::all_of(closing_, &Slot::done);
   }
 
   // Closes every slot and waits for them. Later orders are ignored.
@@ -82,11 +91,13 @@ class Slots {
 absl::Status RunSession(const Endpoint& endpoint, const SessionOptions& options,
                         const std::stop_token& stop) {
   LINEAL_ASSIGN_OR_RETURN(const Connection connection, Connection::Open(endpoint));
-  // Requested when the session ends, for either reason.
+  // Cancels the transfers.
   std::stop_source ending;
   absl::Notification ended;
-  const std::stop_callback on_ending(ending.get_token(), [&] { ended.Notify(); });
-  const std::stop_callback on_stop(stop, [&] { ending.request_stop(); });
+  std::once_flag once;
+  const auto end = [&] { std::call_once(once, [&] { ended.Notify(); }); };
+  const std::stop_callback on_ending(ending.get_token(), end);
+  const std::stop_callback on_stop(stop, end);
   FolderClient folders(connection, options.link, ending.get_token());
   FolderCache cache(options.folder, folders);
   Outbox outbox;
@@ -117,6 +128,12 @@ absl::Status RunSession(const Endpoint& endpoint, const SessionOptions& options,
   });
 
   ended.WaitForNotification();
+  outbox.AnnounceDraining();
+  const absl::Time deadline = absl::Now() + options.grace;
+  while (!slots.AreGone() && absl::Now() < deadline &&
+         !read_all.WaitForNotificationWithTimeout(kDrainPoll)) {
+  }
+  ending.request_stop();
   slots.Finish();
   outbox.Close();
   if (!read_all.WaitForNotificationWithTimeout(kFarewellTimeout)) context->TryCancel();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "common/home.h"
 #include "lineal/worker/v1/worker_service.pb.h"
 
@@ -19,6 +20,8 @@ struct SessionOptions {
   fs::path folder;
   // Whether to link checkpoints that are on the same file system, in place of sending them.
   bool link = true;
+  // After a stop is requested, how long the running segments get to finish.
+  absl::Duration grace;
   // Called when the scheduler has answered.
   std::function<void()> on_connect;
 };

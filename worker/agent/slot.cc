@@ -3,10 +3,12 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <cmath>
 #include <csignal>
 #include <cstring>
 
 #include "common/failure.h"
+#include "common/spec.h"
 #include "common/status.h"
 #include "worker/agent/machine.h"
 
@@ -50,6 +52,15 @@ Failure ExplainExit(TrialProcess& process, Failure::Phase phase) {
   }
   return MakeFailure(code == 128 + SIGKILL ? Failure::KIND_KILLED : Failure::KIND_ERROR, phase,
                      cause);
+}
+
+// Puts "raw" first, and returns whether the candidates are ones that there are folders for.
+bool OrderCandidates(trial::v1::Finish& finish, size_t folders) {
+  auto& candidates = *finish.mutable_candidates();
+  if (candidates.size() == 2 && candidates[1].name() == "raw") candidates.SwapElements(0, 1);
+  return !candidates.empty() && std::cmp_less_equal(candidates.size(), folders) &&
+         candidates[0].name() == "raw" &&
+         (candidates.size() == 1 || candidates[1].name() == "averaged");
 }
 
 }  // namespace
@@ -128,14 +139,17 @@ void Slot::Run() {
 }
 
 Slot::Outcome Slot::Serve() {
-  if (warm_.process != nullptr) warm_.process->output().StartSegment();
+  if (warm_.process != nullptr) {
+    warm_.process->output().StartSegment();
+    warm_.process->ResetSilence();
+  }
   do {
     if (warm_.process == nullptr) {
       if (Outcome failure = StartProcess()) return failure;
     }
     if (Outcome failure = AwaitReady()) {
       // Between segments, an exit loses nothing. A script may even serve just one.
-      const bool between = warm_.last_segment != 0 && warm_.process->exit_code() &&
+      const bool between = !warm_.last_segments.empty() && warm_.process->exit_code() &&
                            failure->kind() != Failure::KIND_INVALID_JOB;
       if (!between) return failure;
       warm_ = {};
@@ -173,9 +187,19 @@ void Slot::StopProcess() {
 
 Slot::Outcome Slot::Receive(Failure::Phase phase, trial::v1::FromTrial& message) {
   TrialProcess& process = *warm_.process;
-  absl::StatusOr<trial::v1::FromTrial> received = process.Receive(wake_);
-  for (; absl::IsCancelled(received.status()); received = process.Receive(wake_)) {
+  // A segment that is only slow gets through on a retry.
+  const absl::Duration silence =
+      ToDuration(setup_.job.spec().silence_timeout()) * std::exp2(segment().failures());
+  absl::StatusOr<trial::v1::FromTrial> received = process.Receive(wake_, silence);
+  for (; absl::IsCancelled(received.status()); received = process.Receive(wake_, silence)) {
     if (!Refresh()) return Lost("The slot was closed");
+  }
+  if (absl::IsDeadlineExceeded(received.status())) {
+    return MakeFailure(
+        Failure::KIND_HUNG, phase,
+        absl::StrCat("The process neither reported nor printed anything for ",
+                     absl::FormatDuration(silence),
+                     ", so it was ended. The job's silence_timeout sets that time."));
   }
   if (absl::IsOutOfRange(received.status())) return ExplainExit(process, phase);
   if (!received.ok()) return Misuse(phase, received.status().message());
@@ -214,7 +238,7 @@ bool Slot::ProcessFits() {
       return false;
     }
   }
-  if (warm_.last_segment == 0) return true;
+  if (warm_.last_segments.empty()) return true;
   if (warm_.process->exit_code()) return false;
   const int64_t bytes = AnonymousMemoryBytes(warm_.process->peer());
   if (!warm_.memory.KeepsGrowing(bytes)) return true;
@@ -223,89 +247,121 @@ bool Slot::ProcessFits() {
   return false;
 }
 
-Slot::Outcome Slot::Train() {
-  trial::v1::ToTrial order;
-  order.mutable_assignment()->set_max_micro_batch_size(orders_.max_micro_batch_size());
-  order.mutable_assignment()->set_max_eval_batch_size(orders_.max_eval_batch_size());
-  trial::v1::Segment& task = *order.mutable_assignment()->add_segments();
-  task.set_id(segment().id());
-  task.set_trial(segment().trial());
-  task.set_start_step(segment().start_step());
-  task.set_end_step(segment().end_step());
-  task.set_total_steps(segment().total_steps());
-  task.set_seed(segment().seed());
-  *task.mutable_params() = segment().params();
-  const fs::path parent = setup_.folder / absl::StrCat("checkpoint-", segment().parent());
-  if (segment().parent() != 0) {
-    if (const absl::Status linked = cache_.LinkCheckpoint(segment().parent_checkpoint(), parent);
+// Named after the assignment, so that no path ever means two checkpoints to a process.
+fs::path Slot::ParentFolder() const {
+  return setup_.folder / absl::StrCat("checkpoints-", orders_.attempts(0).id());
+}
+
+Slot::Outcome Slot::Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order) {
+  order.set_id(segment.id());
+  order.set_trial(segment.trial());
+  order.set_parent(segment.parent());
+  order.set_start_step(segment.start_step());
+  order.set_end_step(segment.end_step());
+  order.set_total_steps(segment.total_steps());
+  order.set_seed(segment.seed());
+  *order.mutable_params() = segment.params();
+  if (segment.parent() != 0) {
+    const fs::path parent = ParentFolder() / absl::StrCat("checkpoint-", segment.id());
+    if (const absl::Status linked = cache_.LinkCheckpoint(segment.parent_checkpoint(), parent);
         !linked.ok()) {
       return FromStatus(linked, Failure::PHASE_START, "Cannot get the checkpoint to start from");
     }
-    task.set_checkpoint(parent.native());
-    task.set_continues(segment().parent() == warm_.last_segment && published_);
+    order.set_checkpoint(parent.native());
+    order.set_continues(warm_.last_segments.contains(segment.parent()) && published_);
   }
-  std::vector<FolderStore::Draft> drafts;
   for (int i = 0; i <= setup_.job.spec().average_weights(); ++i) {
     absl::StatusOr<FolderStore::Draft> draft = cache_.NewDraft();
     if (!draft.ok()) return FromStatus(draft.status(), Failure::PHASE_SAVE, "No output folder");
-    *(i == 0 ? task.mutable_output() : task.mutable_averaged_output()) = (*draft)->files();
-    drafts.push_back(*std::move(draft));
+    *(i == 0 ? order.mutable_output() : order.mutable_averaged_output()) = (*draft)->files();
+    task.drafts.push_back(*std::move(draft));
   }
-  warm_.process->Send(order);
+  return std::nullopt;
+}
 
-  trial::v1::FromTrial message;
-  while (true) {
-    if (Outcome failure = Receive(Failure::PHASE_TRAIN, message)) {
-      warm_ = {};  // Before its folders go.
+// Passes the metrics on until every task is finished.
+Slot::Outcome Slot::Collect(Tasks& tasks) {
+  for (size_t left = tasks.size(); left > 0;) {
+    trial::v1::FromTrial message;
+    if (Outcome failure = Receive(Failure::PHASE_TRAIN, message)) return failure;
+    const auto found =
+        tasks.find(std::max(message.metrics().segment(), message.finish().segment()));
+    if (found == tasks.end() || found->second.finish) {
+      return Misuse(Failure::PHASE_TRAIN,
+                    message.has_ready() ? "The trial went on without finishing its segment."
+                                        : "The trial reported on a segment that is not open.");
+    }
+    Task& task = found->second;
+    if (message.has_metrics()) {
+      worker::v1::Event event;
+      event.set_attempt(task.attempt);
+      *event.mutable_metrics() = std::move(*message.mutable_metrics());
+      outbox_.Add(std::move(event));
+      continue;
+    }
+    if (!OrderCandidates(task.finish.emplace(message.finish()), task.drafts.size())) {
+      return Misuse(Failure::PHASE_SAVE,
+                    "A segment ends with the candidate \"raw\", and with \"averaged\" only if the "
+                    "job sets average_weights.");
+    }
+    task.drafts.resize(task.finish->candidates_size());
+    --left;
+  }
+  return std::nullopt;
+}
+
+Slot::Outcome Slot::Train() {
+  trial::v1::ToTrial order;
+  trial::v1::Assignment& assignment = *order.mutable_assignment();
+  assignment.set_max_micro_batch_size(orders_.max_micro_batch_size());
+  assignment.set_max_eval_batch_size(orders_.max_eval_batch_size());
+  Tasks tasks;
+  for (const worker::v1::Attempt& attempt : orders_.attempts()) {
+    Task& task = tasks[attempt.segment().id()] = {attempt.id()};
+    if (Outcome failure = Prepare(attempt.segment(), task, *assignment.add_segments())) {
       return failure;
     }
-    if (!message.has_metrics()) break;
-    worker::v1::Event event = NewEvent();
-    *event.mutable_metrics() = std::move(*message.mutable_metrics());
-    outbox_.Add(std::move(event));
   }
-  if (!message.has_finish()) {
-    return Misuse(Failure::PHASE_TRAIN, "The trial went on without finishing its segment.");
+  warm_.process->Send(order);
+  if (Outcome failure = Collect(tasks)) {
+    warm_ = {};  // Before its folders go.
+    return failure;
   }
-  auto& candidates = *message.mutable_finish()->mutable_candidates();
-  if (candidates.size() == 2 && candidates[1].name() == "raw") candidates.SwapElements(0, 1);
-  if (candidates.empty() || candidates.size() > std::ssize(drafts) ||
-      candidates[0].name() != "raw" ||
-      (candidates.size() == 2 && candidates[1].name() != "averaged")) {
-    return Misuse(Failure::PHASE_SAVE,
-                  "A segment ends with the candidate \"raw\", and with \"averaged\" only if the "
-                  "job sets average_weights.");
-  }
-  drafts.resize(candidates.size());
-  RemoveAll(parent);
-  warm_.last_segment = segment().id();
+  RemoveAll(ParentFolder());
+  warm_.last_segments.clear();
+  for (const auto& [id, task] : tasks) warm_.last_segments.insert(id);
 
-  // The slot takes its next attempt while this one is hashed and stored, but stays only one ahead.
+  // The slot takes its next attempts while these are hashed and stored, but stays only one ahead.
   publisher_ = {};
   published_ = false;
   worker::v1::Event event = NewEvent();
   event.set_trained(true);
-  outbox_.Add(event);
-  publisher_ = std::jthread(&Slot::Publish, this, event.attempt(), message.finish(), drafts);
+  outbox_.Add(std::move(event));
+  publisher_ = std::jthread(&Slot::Publish, this, std::move(tasks));
   return std::nullopt;
 }
 
-void Slot::Publish(int64_t attempt, trial::v1::Finish finish,
-                   const std::vector<FolderStore::Draft>& drafts) {
-  worker::v1::Event event;
-  event.set_attempt(attempt);
-  *event.mutable_result()->mutable_finish() = std::move(finish);
-  for (const FolderStore::Draft& draft : drafts) {
-    const absl::StatusOr<std::string> digest = cache_.Publish(draft);
-    if (!digest.ok()) {
-      *event.mutable_failure() =
-          FromStatus(digest.status(), Failure::PHASE_SAVE, "Cannot store the checkpoint");
-      break;
+void Slot::Publish(const Tasks& tasks) {
+  std::vector<worker::v1::Event> events;
+  absl::Status stored;
+  for (const auto& [id, task] : tasks) {
+    worker::v1::Event& event = events.emplace_back();
+    event.set_attempt(task.attempt);
+    *event.mutable_result()->mutable_finish() = *task.finish;
+    for (const FolderStore::Draft& draft : task.drafts) {
+      if (!stored.ok()) break;
+      const absl::StatusOr<std::string> digest = cache_.Publish(draft);
+      stored = digest.status();
+      event.mutable_result()->add_checkpoints(digest.value_or(""));
     }
-    event.mutable_result()->add_checkpoints(*digest);
   }
-  published_ = event.has_result();
-  outbox_.Add(std::move(event));
+  for (worker::v1::Event& event : events) {
+    if (stored.ok()) break;
+    *event.mutable_failure() =
+        FromStatus(stored, Failure::PHASE_SAVE, "Cannot store the checkpoint");
+  }
+  published_ = stored.ok();
+  outbox_.AddTogether(events);
 }
 
 }  // namespace lineal

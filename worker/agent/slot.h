@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <future>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -49,9 +51,18 @@ class Slot {
   struct Warm {
     std::unique_ptr<TrialProcess> process;
     trial::v1::Ready ready;
-    int64_t last_segment = 0;
+    std::set<int64_t> last_segments;
     MemoryWatch memory;
   };
+
+  // An attempt in training. It has a draft for each candidate.
+  struct Task {
+    int64_t attempt = 0;
+    std::vector<FolderStore::Draft> drafts;
+    std::optional<trial::v1::Finish> finish;
+  };
+  // By their segments.
+  using Tasks = std::map<int64_t, Task>;
 
   void Run();
   // Takes in the newest orders. False if the slot is closed.
@@ -63,10 +74,13 @@ class Slot {
   Outcome AwaitReady();
   bool ProcessFits();
   Outcome Train();
+  Outcome Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order);
+  Outcome Collect(Tasks& tasks);
   // The next message, or why none will come.
   Outcome Receive(v1::Failure::Phase phase, trial::v1::FromTrial& message);
-  void Publish(int64_t attempt, trial::v1::Finish finish,
-               const std::vector<FolderStore::Draft>& drafts);
+  void Publish(const Tasks& tasks);
+  fs::path ParentFolder() const;
+  // The first, if there are several.
   const v1::Segment& segment() const { return orders_.attempts(0).segment(); }
   worker::v1::Event NewEvent() const;
   void Log(std::string lines);
@@ -78,7 +92,7 @@ class Slot {
   std::promise<void> vacate_;
   const std::shared_future<void> vacated_ = vacate_.get_future();
   std::atomic<bool> done_ = false;
-  // The last segment's result went out. If not, the segment may have been trained again elsewhere,
+  // The last results went out. If not, their segments may have been trained again elsewhere,
   // and the process does not hold the state that counts.
   std::atomic<bool> published_ = false;
 

@@ -137,6 +137,7 @@ void TrialProcess::Accept() {
 }
 
 void TrialProcess::Send(const trial::v1::ToTrial& message) {
+  ResetSilence();
   const std::string line = ToTrialJson(message) + "\n";
   // If this fails the process has gone, which Receive reports.
   TEMP_FAILURE_RETRY(send(socket_.get(), line.data(), line.size(), MSG_NOSIGNAL));
@@ -174,13 +175,16 @@ bool TrialProcess::Pump(const Fd& wake, bool read_messages, absl::Time deadline)
   poll(fds, std::size(fds), static_cast<int>(absl::ToInt64Milliseconds(left)));
   // Messages first: then the output that came before them is in the pipe.
   if (fds[2].revents != 0) ReadMessages();
-  if (fds[0].revents != 0 || fds[2].revents != 0) ReadOutput();
+  if (fds[0].revents != 0 || fds[2].revents != 0) {
+    ReadOutput();
+    ResetSilence();
+  }
   if (fds[1].revents != 0) Accept();
   if (fds[3].revents != 0) Reap();
   return fds[4].revents == 0 && absl::Now() < deadline;
 }
 
-absl::StatusOr<trial::v1::FromTrial> TrialProcess::Receive(const Fd& wake) {
+absl::StatusOr<trial::v1::FromTrial> TrialProcess::Receive(const Fd& wake, absl::Duration silence) {
   size_t end;
   while ((end = received_.find('\n', scanned_)) == std::string::npos) {
     scanned_ = received_.size();
@@ -188,8 +192,9 @@ absl::StatusOr<trial::v1::FromTrial> TrialProcess::Receive(const Fd& wake) {
     if (exit_code_ && !socket_.is_open()) return absl::OutOfRangeError("The process has exited");
     if (exit_code_) {
       ReadMessages();
-    } else if (!Pump(wake, true)) {
-      return absl::CancelledError();
+    } else if (!Pump(wake, true, last_heard_ + silence)) {
+      return absl::Now() < last_heard_ + silence ? absl::CancelledError()
+                                                 : absl::DeadlineExceededError("");
     }
   }
   const std::string_view line(received_.data(), end);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "absl/time/time.h"
+#include "absl/time/clock.h"
 #include "worker/agent/launch.h"
 #include "worker/agent/output.h"
 
@@ -24,9 +24,13 @@ class TrialProcess {
 
   // The next message. Output written before it has gone to the sink. Errors:
   //   CANCELLED         `wake` is readable
+  //   DEADLINE_EXCEEDED it has neither sent nor printed anything for `silence`
   //   OUT_OF_RANGE      the process has exited, and has left no more messages
   //   INVALID_ARGUMENT  it sent something that is not a message
-  absl::StatusOr<trial::v1::FromTrial> Receive(const Fd& wake);
+  absl::StatusOr<trial::v1::FromTrial> Receive(const Fd& wake, absl::Duration silence);
+
+  // Silence counts from now.
+  void ResetSilence() { last_heard_ = absl::Now(); }
 
   // Passes output on until `wake` is readable or the process exits, and leaves messages unread.
   void Idle(const Fd& wake);
@@ -61,6 +65,7 @@ class TrialProcess {
   Fd lifeline_, pipe_, listener_, socket_;
   std::string received_;
   size_t scanned_ = 0;  // `received_` has no newline before this.
+  absl::Time last_heard_ = absl::Now();
   std::optional<int> exit_code_;
 };
 

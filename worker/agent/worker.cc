@@ -6,7 +6,6 @@
 #include "absl/synchronization/notification.h"
 #include "common/status.h"
 #include "worker/agent/machine.h"
-#include "worker/agent/session.h"
 
 namespace lineal {
 namespace {
@@ -27,6 +26,19 @@ void SweepWorkDir(const fs::path& work_dir) {
 
 }  // namespace
 
+WorkerOptions WholeMachine() {
+  WorkerOptions options;
+  options.offer.set_name(absl::StrCat(HostName(), ":", getpid()));
+  options.offer.set_cpus(CountCores());
+  options.offer.set_memory_gb(CountMemoryGb());
+  for (const Gpu& gpu : FindGpus()) {
+    options.gpus.push_back(gpu.id);
+    options.offer.add_gpu_memory_gb(gpu.memory_gb);
+  }
+  options.offer.set_gpus(options.gpus.size());
+  return options;
+}
+
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop) {
   const fs::path work_dir = fs::absolute(options.work_dir);
   LINEAL_RETURN_IF_ERROR(MakeFolders(work_dir));
@@ -39,17 +51,13 @@ absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop
   LINEAL_RETURN_IF_ERROR(Rename(work_dir / id, folder));
   const absl::Cleanup remove = [&] { RemoveAll(folder); };
 
-  SessionOptions session{.gpus = options.gpus, .folder = folder, .link = options.link};
-  session.offer.set_name(absl::StrCat(HostName(), ":", getpid()));
-  session.offer.set_cpus(options.cpus);
-  session.offer.set_gpus(options.gpus.size());
-  session.offer.set_slots(options.slots);
-  session.offer.set_study(options.study);
+  SessionOptions session = static_cast<const SessionOptions&>(options);
+  session.folder = folder;
   bool waiting = false;
   session.on_connect = [&] {
     waiting = false;
-    options.log(absl::StrCat("Worker ", session.offer.name(), " is connected, with ", options.cpus,
-                             " cores and ", options.gpus.size(), " GPUs."));
+    options.log(absl::StrCat("Worker ", session.offer.name(), " is connected, with ",
+                             options.offer.cpus(), " cores and ", options.gpus.size(), " GPUs."));
   };
 
   absl::Notification stopped;
