@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,22 +33,53 @@ void AppendPoint(const v1::Series& from, int index, v1::Series& to);
 // and so are only the points of the last part's kind, numbers or histograms.
 v1::Series MergeSeries(const std::vector<v1::Series>& parts, int64_t first_step, int64_t last_step);
 
-// Picks the points that are worth drawing from a metric that arrives in order, piece by piece.
+// What a chart needs to know of the numbers in a stretch of steps.
+struct Stretch {
+  struct Point {
+    int64_t step = 0;  // 0 if there is no such point.
+    double value = 0;
+  };
+
+  int64_t first_step = 0;  // Of its points.
+  int64_t last_step = 0;
+  // These four are of the finite numbers.
+  int64_t count = 0;
+  double sum = 0;
+  Point lowest, highest;
+  // The first of each kind.
+  Point nan, minus_infinity, plus_infinity;
+};
+
+// Sums up a metric that arrives in order, piece by piece, in stretches of equal length.
 class Downsampler {
  public:
+  // A stretch gives at most this many points to Finish.
+  static constexpr int kStretchPoints = 3;
+
   // Keeps at most `max_points`, which is at least 3, of the steps from `first_step` to `last_step`.
   Downsampler(int64_t first_step, int64_t last_step, int max_points);
 
   void Add(const v1::Series& series);
 
-  // The lowest, the highest and the first NaN of each stretch of steps; of histograms, the first.
-  v1::Series Finish();
+  // The next number begins a stretch of its own, beyond those that `max_points` allows.
+  void Cut() { cut_ = true; }
+
+  // Those that have a number.
+  const std::vector<Stretch>& stretches() const { return stretches_; }
+
+  // The lowest, the highest and the first NaN of each stretch; of histograms, the widest.
+  v1::Series Finish() const;
 
  private:
+  int64_t EndOfStretch(int64_t step) const;
+  void AddHistogram(const v1::Series& series, int index);
+
   int64_t first_step_;
   int64_t stretch_steps_;
-  std::vector<v1::Series> picks_;  // One point each: lowest, highest and NaN for each stretch.
-  int64_t stretch_ = -1;
+  bool cut_ = false;
+  std::string name_;
+  std::vector<Stretch> stretches_;
+  std::vector<v1::Series> histograms_;  // One for each stretch.
 };
 
 }  // namespace lineal

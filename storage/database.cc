@@ -142,8 +142,9 @@ void Database::FailAttempt(int64_t attempt, const v1::Failure& failure) {
 void Database::AddLog(int64_t study, int trial, absl::Time time, std::string_view text) {
   // A process may still write after its study is deleted.
   sql_->Run(
-      "INSERT INTO logs (study, trial, unix_micros, text) "
-      "SELECT id, ?, ?, ? FROM studies WHERE id = ?",
+      "INSERT INTO logs (study, trial, segment, unix_micros, text) SELECT id, ?1, "
+      "(SELECT s.id FROM segments s JOIN attempts a ON a.segment = s.id "
+      "WHERE s.study = ?4 AND s.trial = ?1 ORDER BY s.id DESC), ?2, ?3 FROM studies WHERE id = ?4",
       trial, absl::ToUnixMicros(time), text, study);
 }
 

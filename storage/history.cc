@@ -6,11 +6,12 @@
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
 #include "common/series.h"
 #include "common/spelling.h"
 #include "common/status.h"
 #include "common/study_state.h"
-#include "storage/queries.h"
+#include "common/text.h"
 
 namespace lineal {
 namespace {
@@ -25,7 +26,7 @@ struct Link {
   int64_t attempt = 0;
   int64_t first_step = 0;
   int64_t last_step = 0;
-  std::vector<std::string> metrics;
+  std::set<std::string> metrics;
 };
 
 struct Plan {
@@ -74,32 +75,53 @@ absl::StatusOr<std::vector<Link>> ReadChain(Sqlite& db, const StudyRecord& recor
   return links;
 }
 
-bool Matches(const std::string& pattern, const std::string& name) {
-  return pattern == name ||
-         (pattern.ends_with('*') && name.starts_with(pattern.substr(0, pattern.size() - 1)));
+// The attempt's metrics that have this name, or that start with what comes before its "*".
+// An attempt may have thousands, so they are looked up and not listed.
+std::vector<SeriesInfo> FindSeries(Sqlite& db, int64_t attempt, const std::string& pattern) {
+  const std::string_view first = absl::StripSuffix(pattern, "*");
+  // No UTF-8 text has this byte.
+  const std::string last = absl::StrCat(first, pattern.ends_with('*') ? "\xff" : "");
+  std::vector<SeriesInfo> series;
+  auto row = db.Query(
+      "SELECT name, min(histograms) FROM chunks WHERE attempt = ? AND name BETWEEN ? AND ? "
+      "GROUP BY name",
+      attempt, first, last);
+  while (row.Next()) series.push_back({row.Text(0), row.Int(1) != 0});
+  return series;
+}
+
+absl::Status NoSuchMetric(Sqlite& db, const v1::StudySpec& spec, const Plan& plan,
+                          const std::string& name) {
+  std::set<std::string> known = {spec.metric()};
+  for (const Link& link : plan.links) {
+    for (const SeriesInfo& series : ListSeries(db, link.attempt)) known.insert(series.name);
+  }
+  return absl::NotFoundError(absl::StrCat("This history has no metric \"", name, "\".",
+                                          DidYouMean(name, {known.begin(), known.end()})));
 }
 
 // Picks the metrics, and how many steps of them fit in a message.
 absl::Status PlanMetrics(Sqlite& db, const v1::StudySpec& spec,
                          const v1::ReadHistoryRequest& request, Plan& plan) {
   std::map<std::string, int64_t> weights;
-  std::set<std::string> known = {spec.metric()};
   for (Link& link : plan.links) {
-    for (const SeriesInfo& series : ListSeries(db, link.attempt)) {
-      known.insert(series.name);
-      const auto names_it = [&](const std::string& name) { return Matches(name, series.name); };
-      if (request.metrics().empty() ? series.histograms
-                                    : std::ranges::none_of(request.metrics(), names_it)) {
-        continue;
-      }
-      link.metrics.push_back(series.name);
+    const auto pick = [&](const SeriesInfo& series) {
+      link.metrics.insert(series.name);
       weights[series.name] = series.histograms ? kHistogramWeight : 1;
+    };
+    for (const std::string& pattern : request.metrics()) {
+      std::ranges::for_each(FindSeries(db, link.attempt, pattern), pick);
+    }
+    if (!request.metrics().empty()) continue;
+    for (const SeriesInfo& series : ListSeries(db, link.attempt)) {
+      if (!series.histograms) pick(series);
     }
   }
   for (const std::string& name : request.metrics()) {
-    if (known.contains(name) || name.ends_with('*') || plan.links.empty()) continue;
-    return absl::NotFoundError(absl::StrCat("This history has no metric \"", name, "\".",
-                                            DidYouMean(name, {known.begin(), known.end()})));
+    if (!weights.contains(name) && name != spec.metric() && !name.ends_with('*') &&
+        !plan.links.empty()) {
+      return NoSuchMetric(db, spec, plan, name);
+    }
   }
   int64_t total = 1;
   for (const auto& [name, weight] : weights) {
@@ -200,6 +222,42 @@ absl::Status ReadSomePoints(Sqlite& db, const Plan& plan, int max_points, Histor
 }
 
 }  // namespace
+
+void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial) {
+  if (trial.state() != v1::Trial::STATE_RUNNING) return;
+  trial.set_state(v1::Trial::STATE_PENDING);
+  trial.set_step(LastCommittedStep(db, study, trial.id()));
+}
+
+std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study) {
+  std::vector<v1::Segment> segments;
+  auto row = db.Query("SELECT data FROM segments WHERE study = ? ORDER BY id", study);
+  while (row.Next()) segments.push_back(row.Parse<v1::Segment>(0));
+  return segments;
+}
+
+absl::StatusOr<v1::Segment> FindSegment(Sqlite& db, int64_t study, int64_t id) {
+  auto row = db.Query("SELECT data FROM segments WHERE study = ? AND id = ?", study, id);
+  if (row.Next()) return row.Parse<v1::Segment>(0);
+  return absl::NotFoundError(absl::StrCat("The study has no segment ", id, "."));
+}
+
+std::pair<std::string, bool> ReadSegmentLog(Sqlite& db, int64_t segment, size_t max_bytes) {
+  std::string text;
+  auto row = db.Query("SELECT text FROM logs WHERE segment = ? ORDER BY id DESC", segment);
+  while (text.size() <= max_bytes && row.Next()) text.insert(0, row.Text(0));
+  return {Tail(text, max_bytes), text.size() <= max_bytes};
+}
+
+std::vector<SeriesInfo> ListMetrics(Sqlite& db, int64_t study) {
+  std::vector<SeriesInfo> metrics;
+  auto row = db.Query(
+      "SELECT DISTINCT c.name, c.histograms FROM segments s JOIN attempts a ON a.segment = s.id "
+      "JOIN chunks c ON c.attempt = a.id WHERE s.study = ? ORDER BY c.name",
+      study);
+  while (row.Next()) metrics.push_back({row.Text(0), row.Int(1) != 0});
+  return metrics;
+}
 
 absl::Status CheckTrial(Sqlite& db, int64_t study, int trial) {
   const int64_t last = db.Int("SELECT max(id) FROM trials WHERE study = ?", study);

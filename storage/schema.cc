@@ -66,10 +66,12 @@ CREATE TABLE logs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
   trial INTEGER NOT NULL,
+  segment INTEGER,  -- The last that the trial had begun.
   unix_micros INTEGER NOT NULL,
   text TEXT NOT NULL
 ) STRICT;
 CREATE INDEX logs_by_study ON logs (study);
+CREATE INDEX logs_by_segment ON logs (segment);
 
 -- The folders of the archive that each study needs.
 CREATE TABLE holds (
