@@ -310,6 +310,35 @@ worker::v1::Orders Core::MakeOrders(WorkerState& worker) const {
   return orders;
 }
 
+v1::ListWorkersResponse Core::ListWorkers() const {
+  v1::ListWorkersResponse response;
+  for (const auto& [worker_id, state] : workers_) {
+    v1::Worker& worker = *response.add_workers();
+    worker.set_name(state.offer.name());
+    worker.set_cpus(state.offer.cpus());
+    worker.set_gpus(state.offer.gpus());
+    worker.set_max_slots(state.offer.slots());
+    for (const auto& [slot_id, share] : state.slots) {
+      // Until Settle, a slot may outlast its study.
+      if (!studies_.contains(share.study)) continue;
+      const StudyRun& run = *studies_.at(share.study);
+      v1::Worker::Slot& slot = *worker.add_slots();
+      slot.set_study(run.study().name());
+      slot.set_cpus(share.resources.cpus());
+      slot.mutable_gpus()->Assign(share.gpus.begin(), share.gpus.end());
+      for (const auto& [trial, attempt] : share.attempts) {
+        v1::Worker::Task& task = *slot.add_tasks();
+        task.set_trial(trial);
+        task.set_segment(run.segment(trial).id());
+        task.set_start_step(run.segment(trial).start_step());
+        task.set_step(run.step(trial));
+        task.set_end_step(run.segment(trial).end_step());
+      }
+    }
+  }
+  return response;
+}
+
 Core::Effects Core::Settle(absl::Time now) {
   for (const auto& [id, worker] : workers_) {
     if (now - worker.last_heard > lease_timeout_) effects_.expired_workers.push_back(id);

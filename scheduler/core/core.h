@@ -46,6 +46,8 @@ class Core {
 
   Effects Settle(absl::Time now);
 
+  v1::ListWorkersResponse ListWorkers() const;
+
  private:
   struct Attempt {
     int64_t study;

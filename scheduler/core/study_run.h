@@ -28,6 +28,7 @@ class StudyRun {
   int64_t id() const { return id_; }
   const v1::Study& study() const { return study_; }
   const v1::Segment& segment(int trial) const { return trials_[trial].newest; }
+  int64_t step(int trial) const { return trials_[trial].view.step(); }
   bool Needs(const std::string& digest) const { return holds_.Contains(digest); }
 
   // Whether a trial may be taken from pending() and begun.

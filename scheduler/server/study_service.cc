@@ -168,10 +168,7 @@ class StudyService final : public v1::StudyService::Service {
           response->set_next_page_token(absl::StrCat(trial.id()));
           break;
         }
-        if (!live() && trial.state() == v1::Trial::STATE_RUNNING) {
-          trial.set_state(v1::Trial::STATE_PENDING);
-          trial.set_step(LastCommittedStep(db, record.id, trial.id()));
-        }
+        if (!live()) RewindTrial(db, record.id, trial);
         bytes += trial.ByteSizeLong();
         *response->add_trials() = std::move(trial);
       }
@@ -237,6 +234,17 @@ class StudyService final : public v1::StudyService::Service {
       LINEAL_ASSIGN_OR_RETURN(*header.mutable_manifest(), folder->ReadManifest());
       LINEAL_RETURN_IF_ERROR(Write(*writer, header));
       return SendFiles<v1::DownloadBestResponse>(folder->files(), header.manifest(), *writer);
+    });
+  }
+
+  grpc::Status ListWorkers(ServerContext* context, const v1::ListWorkersRequest*,
+                           v1::ListWorkersResponse* response) override {
+    return Serve(context, [&](Sqlite&) {
+      if (!live()) return absl::OkStatus();
+      return Change([&](Core& core, absl::Time) {
+        *response = core.ListWorkers();
+        return absl::OkStatus();
+      });
     });
   }
 
