@@ -37,6 +37,7 @@ add_subdirectory(common)
 add_subdirectory(storage)
 add_subdirectory(scheduler)
 add_subdirectory(worker/agent)
+add_subdirectory(client/export)
 add_subdirectory(client/cli)
 
 add_custom_target(programs DEPENDS lineal lineal-guard generated)

@@ -26,4 +26,7 @@ dependencies:
   - types-protobuf
   - tqdm
   - psutil
+  - playwright-python
+  - tensorboard
+  - wandb
   - matplotlib-base

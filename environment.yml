@@ -17,6 +17,9 @@ dependencies:
   - libabseil=20260107
   - libsqlite>=3.52,<4
   - cli11=2
+  - cpp-httplib=0.43
+  - openssl=3
+  - nodejs=24
   - eigen=5
   - yaml-cpp=0.8
   - nlohmann_json=3.12

@@ -13,3 +13,5 @@ add_library(lineal_server STATIC
   server/archive.cc server/engine.cc server/folder_service.cc server/scheduler.cc
   server/study_service.cc server/worker_service.cc)
 target_link_libraries(lineal_server PUBLIC lineal_core)
+
+add_subdirectory(dashboard)

@@ -1,8 +1,9 @@
 // `lineal best`.
+#include "client/cli/best.h"
+
 #include <iostream>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/cli/api.h"
 #include "client/cli/table.h"
 #include "common/study_state.h"
 #include "storage/folder_transfer.h"
@@ -41,7 +42,14 @@ absl::Status Unpack(const fs::path& folder, const v1::Manifest& manifest, bool f
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Best> Download(const Api& api, const Arguments& arguments) {
+absl::StatusOr<v1::Best> Look(const Api& api, const Arguments& arguments) {
+  LINEAL_ASSIGN_OR_RETURN(const v1::Study study, api.GetStudy(arguments.study));
+  return BestAt(study, arguments.rank);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Best> DownloadBest(const Api& api, const Arguments& arguments) {
   auto request = About<v1::DownloadBestRequest>(arguments.study);
   request.set_rank(arguments.rank);
   const auto context = api.connection().Context();
@@ -55,17 +63,10 @@ absl::StatusOr<v1::Best> Download(const Api& api, const Arguments& arguments) {
   return header.best();
 }
 
-absl::StatusOr<v1::Best> Look(const Api& api, const Arguments& arguments) {
-  LINEAL_ASSIGN_OR_RETURN(const v1::Study study, api.GetStudy(arguments.study));
-  return BestAt(study, arguments.rank);
-}
-
-}  // namespace
-
 absl::Status BestCommand(const Arguments& arguments) {
   LINEAL_ASSIGN_OR_RETURN(const Api api, Api::Open(arguments.scheduler, Api::Fallback::kReadOnly));
   LINEAL_ASSIGN_OR_RETURN(const v1::Best best,
-                          (arguments.output.empty() ? Look : Download)(api, arguments));
+                          (arguments.output.empty() ? Look : DownloadBest)(api, arguments));
   Table table(std::cout, arguments.format, {"trial", "step", "score", "candidate"});
   const std::vector<std::string> names = SortedKeys(best.params());
   for (const std::string& name : names) table.AddColumn(name, "param.");

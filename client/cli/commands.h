@@ -56,6 +56,18 @@ struct Arguments {
   bool now = false;
   std::optional<int64_t> steps;
   std::optional<double> epochs;
+
+  // The dashboard.
+  std::string dashboard;
+  std::string dashboard_cert;
+  std::string dashboard_key;
+  bool no_dashboard = false;
+
+  // Exports.
+  std::string tensorboard;
+  std::string wandb;
+  std::string csv;
+  bool checkpoint = false;
 };
 
 // CANCELLED means that the user interrupted it.
@@ -66,6 +78,7 @@ Command SchedulerCommand, WorkerCommand, ServeQueriesCommand;
 Command PauseCommand, ResumeCommand, ExtendCommand, CancelCommand, DeleteCommand, WatchCommand;
 Command ListCommand, StatusCommand, TrialsCommand, DecisionsCommand, LogsCommand;
 Command HistoryCommand, ScheduleCommand, BestCommand;
+Command DashboardCommand, WorkersCommand, ExportCommand;
 
 }  // namespace lineal
 

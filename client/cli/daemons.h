@@ -2,12 +2,20 @@
 #define LINEAL_CLIENT_CLI_DAEMONS_H_
 
 #include "client/cli/commands.h"
+#include "scheduler/dashboard/http_server.h"
 #include "worker/agent/worker.h"
 
 namespace lineal {
 
 // A worker for this machine, within what the arguments allow it.
 WorkerOptions LocalWorker(const Arguments& arguments);
+
+// Serves the dashboard of the data folder. Null if the arguments want none, or name a scheduler,
+// whose data may be elsewhere.
+absl::StatusOr<std::unique_ptr<HttpServer>> StartDashboard(const Arguments& arguments);
+
+// Does nothing without a dashboard.
+void PrintLink(const HttpServer* dashboard, const std::string& study);
 
 }  // namespace lineal
 

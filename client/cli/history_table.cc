@@ -1,7 +1,6 @@
 #include "client/cli/history_table.h"
 
 #include <cmath>
-#include <iostream>
 
 #include "absl/strings/str_join.h"
 #include "common/series.h"
@@ -35,9 +34,9 @@ struct Cursor {
 
 }  // namespace
 
-HistoryTable::HistoryTable(Format format, const v1::ReadHistoryRequest& request,
+HistoryTable::HistoryTable(std::ostream& out, Format format, const v1::ReadHistoryRequest& request,
                            const v1::ReadHistoryResponse& header)
-    : table_(std::cout, format, {"step", "trial"}),
+    : table_(out, format, {"step", "trial"}),
       skip_empty_rows_(request.max_points() > 0),
       params_(header.param_names().begin(), header.param_names().end()) {
   for (const std::string& name : params_) table_.AddColumn(name, "param.");

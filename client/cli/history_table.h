@@ -13,7 +13,7 @@ namespace lineal {
 // Prints the stream of ReadHistory, which comes by metric, as a row for each step.
 class HistoryTable {
  public:
-  HistoryTable(Format format, const v1::ReadHistoryRequest& request,
+  HistoryTable(std::ostream& out, Format format, const v1::ReadHistoryRequest& request,
                const v1::ReadHistoryResponse& header);
 
   void Add(const v1::ReadHistoryResponse& part);

@@ -23,6 +23,7 @@ class Parser {
     AddRunning();
     AddSteering();
     AddQueries();
+    AddViewing();
   }
 
   // Returns the exit code.
@@ -58,7 +59,7 @@ class Parser {
     CLI::App& app = *app_.add_subcommand(name, description);
     app.footer("Example: lineal " + name + " " + example);
     app.callback([this, command] { command_ = command; });
-    if (command != RunCommand && command != SchedulerCommand) {
+    if (command != RunCommand && command != SchedulerCommand && command != DashboardCommand) {
       app.add_option("--scheduler", a_.scheduler,
                      "HOST:PORT of the scheduler; $LINEAL_TOKEN may give its token");
     }
@@ -190,6 +191,36 @@ class Parser {
 
     // For lineal.Client: prints an address and a token that hold until standard input ends.
     Add("serve-queries", ServeQueriesCommand, "", "").group("");
+  }
+
+  // `prefix` keeps the flags apart from a command's own.
+  void WithDashboard(CLI::App& app, const std::string& address, const std::string& prefix) {
+    app.add_option(address, a_.dashboard,
+                   "HOST:PORT of the dashboard (default: 127.0.0.1:7171, or a free port)");
+    CLI::Option* cert = app.add_option(prefix + "cert", a_.dashboard_cert,
+                                       "Its certificate for TLS, which it needs off loopback");
+    cert->needs(app.add_option(prefix + "key", a_.dashboard_key, "That one's key")->needs(cert));
+  }
+
+  void AddViewing() {
+    for (const char* name : {"run", "replay", "scheduler"}) {
+      CLI::App& app = *app_.get_subcommand(name);
+      WithDashboard(app, "--dashboard", "--dashboard-");
+      app.add_flag("--no-dashboard", a_.no_dashboard, "Serve no dashboard");
+    }
+    CLI::App& dashboard = Add("dashboard", DashboardCommand, "Show studies in a browser", "demo");
+    dashboard.add_option("STUDY", a_.study, "The study that the link opens");
+    WithDashboard(dashboard, "--listen", "--");
+    WithFormat(Add("workers", WorkersCommand, "A row for each slot of each worker", ""));
+
+    CLI::App& exporter = WithStudy(Add("export", ExportCommand, "Write a study to other tools",
+                                       "demo --tensorboard runs --follow"));
+    exporter.add_option("--tensorboard", a_.tensorboard, "A folder for TensorBoard's event files");
+    CLI::Option* wandb = exporter.add_option("--wandb", a_.wandb, "[ENTITY/]PROJECT at W&B");
+    exporter.add_option("--csv", a_.csv, "A file for a row per trial and step, or - to print it");
+    exporter.add_flag("--checkpoint", a_.checkpoint, "Give W&B the best checkpoint")->needs(wandb);
+    exporter.add_flag("-f,--follow", a_.follow, "Go on until the study ends");
+    exporter.add_flag("--force", a_.force, "Replace a file, or another study of this name");
   }
 
   CLI::App app_{"Population-based training that keeps every trial's full history.", "lineal"};

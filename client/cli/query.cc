@@ -81,6 +81,28 @@ absl::Status TrialsCommand(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
+absl::Status WorkersCommand(const Arguments& arguments) {
+  LINEAL_ASSIGN_OR_RETURN(const Api api, Api::Open(arguments.scheduler, Api::Fallback::kFail));
+  LINEAL_ASSIGN_OR_RETURN(const auto listed,
+                          api.Call(&Api::Stub::ListWorkers, v1::ListWorkersRequest()));
+  Table table(std::cout, arguments.format,
+              {"worker", "cpus", "gpus", "study", "trial", "step", "end_step"});
+  for (const v1::Worker& worker : listed.workers()) {
+    const auto row = [&]() -> Table& {
+      return table.Text(worker.name()).Int(worker.cpus()).Int(worker.gpus());
+    };
+    if (worker.slots().empty()) row().Null().Null().Null().Null();
+    for (const v1::Worker::Slot& slot : worker.slots()) {
+      if (slot.tasks().empty()) row().Text(slot.study()).Null().Null().Null();
+      for (const v1::Worker::Task& task : slot.tasks()) {
+        row().Text(slot.study()).Int(task.trial()).Int(task.step()).Int(task.end_step());
+      }
+    }
+  }
+  table.Finish();
+  return absl::OkStatus();
+}
+
 absl::Status DecisionsCommand(const Arguments& arguments) {
   LINEAL_ASSIGN_OR_RETURN(const auto request, AboutTrials<v1::ReadDecisionsRequest>(arguments));
   LINEAL_ASSIGN_OR_RETURN(const Api api, OpenForQueries(arguments));
@@ -121,7 +143,7 @@ absl::Status HistoryCommand(const Arguments& arguments) {
   std::optional<HistoryTable> table;
   LINEAL_RETURN_IF_ERROR(
       api.Read(&Api::Stub::ReadHistory, request, [&](const v1::ReadHistoryResponse& part) {
-        table ? table->Add(part) : void(table.emplace(arguments.format, request, part));
+        table ? table->Add(part) : void(table.emplace(std::cout, arguments.format, request, part));
       }));
   if (table) table->Finish();
   return absl::OkStatus();

@@ -115,12 +115,17 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
   const std::stop_token interrupt = CatchInterrupts();
   WorkerOptions worker = LocalWorker(arguments);
   worker.offer.set_study(name);
+  std::unique_ptr<HttpServer> dashboard;
   // The scheduler may be that of another `lineal run`. When that ends, this one takes over.
   for (bool prepared = false;;) {
     LINEAL_ASSIGN_OR_RETURN(const Api api,
                             Api::Open(arguments.scheduler, Api::Fallback::kStartScheduler));
+    if (dashboard == nullptr) {
+      LINEAL_ASSIGN_OR_RETURN(dashboard, StartDashboard(arguments));
+    }
     absl::Status status = prepared ? absl::OkStatus() : prepare(api, worker);
     if (status.ok()) {
+      if (!prepared) PrintLink(dashboard.get(), name);
       prepared = true;
       const absl::StatusOr<v1::Study> study = Work(api, worker, interrupt);
       status = study.ok() ? PrintOutcome(api, *study) : study.status();

@@ -162,6 +162,7 @@ absl::Status PrintOutcome(const Api& api, const v1::Study& study) {
   if (skipped > 0) std::cout << "(and " << skipped << " earlier rows)\n";
   std::cout << "\nTry next:\n";
   if (skipped > 0) std::cout << "  " << Suggest("schedule " + name) << "\n";
+  std::cout << "  " << Suggest("dashboard " + name) << "\n";
   std::cout << "  " << Suggest("trials " + name) << "\n  "
             << Suggest("history " + name + " best --lineage") << "\n  "
             << Suggest("best " + name + " --output " + name + "-best") << "\n";

@@ -1,0 +1,48 @@
+#ifndef LINEAL_SCHEDULER_DASHBOARD_HTTP_SERVER_H_
+#define LINEAL_SCHEDULER_DASHBOARD_HTTP_SERVER_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace lineal {
+
+using QueryString = std::multimap<std::string, std::string>;
+
+// Serves the web app to anyone, and /api/ to those with a token, until it is destroyed.
+class HttpServer {
+ public:
+  struct Options {
+    // HOST:PORT; empty is the usual port on loopback or, if that is taken, a free one.
+    std::string listen;
+    // PEM files. With them it serves TLS; without them, only loopback.
+    std::string certificate;
+    std::string key;
+    // Either is accepted, unless it is empty. A link gets passed around and lands in logs, so it
+    // has
+    // the one that cannot run code.
+    std::string read_token;
+    std::string token;
+    // From the path after /api/ to JSON. It is called on several threads.
+    std::function<absl::StatusOr<std::string>(const std::string& name, const QueryString&)> answer;
+  };
+
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Options options);
+  ~HttpServer();
+
+  // The address of a study, or of the list of them, with the read token.
+  std::string Link(const std::string& study) const;
+
+ private:
+  class Parts;
+  explicit HttpServer(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lineal
+
+#endif  // LINEAL_SCHEDULER_DASHBOARD_HTTP_SERVER_H_
