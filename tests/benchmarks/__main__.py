@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import adapters, client, idle, mlp
+from tests.benchmarks import adapters, client, dashboard, idle, mlp
 from tests.benchmarks.report import describe
 from tests.benchmarks.runs import Scratch
 
@@ -19,6 +19,8 @@ BENCHMARKS = {
     "gpt": adapters.gpt(),
     "huggingface": adapters.huggingface(),
     "frame": client.frame(),
+    "dashboard": dashboard.opening(),
+    "watching": dashboard.watching(),
 }
 
 

@@ -14,16 +14,21 @@ SYSTEM_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
 @functools.cache
-def ray_python():
-    """The Python of an environment with the newest Ray, on top of this one's PyTorch."""
-    python = CACHE / "ray" / "bin" / "python"
+def newest(name, extras="", on_top=False):
+    """The Python of an environment with a peer's newest release."""
+    python = CACHE / name / "bin" / "python"
     if not python.exists():
-        venv.create(CACHE / "ray", system_site_packages=True, symlinks=True, with_pip=True)
+        venv.create(CACHE / name, system_site_packages=on_top, symlinks=True, with_pip=True)
     pip = [python, "-m", "pip", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "--quiet", "--upgrade", "ray[tune]"], check=True)
-    shown = subprocess.run([*pip, "show", "ray"], check=True, capture_output=True, text=True)
+    subprocess.run([*pip, "install", "--quiet", "--upgrade", name + extras], check=True)
+    shown = subprocess.run([*pip, "show", name], check=True, capture_output=True, text=True)
     print(*shown.stdout.splitlines()[:2], file=sys.stderr)
     return python
+
+
+def ray_python():
+    """On top of this environment's PyTorch."""
+    return newest("ray", "[tune]", on_top=True)
 
 
 def fashion_mnist():

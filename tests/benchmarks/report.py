@@ -45,7 +45,7 @@ def faster_or_near_floor(runs, factor, floor, margin):
 
 
 def describe(side, runs):
-    lines = [f"{side:8}" + "  ".join(f"{run.seconds:.3f} s" for run in runs)]
+    lines = [f"{side:7} " + "  ".join(f"{run.seconds:.3f} s" for run in runs)]
     for name in runs[0].figures:
         lines.append(f"{'':8}{name}: " + "  ".join(f"{run.figures[name]:.5g}" for run in runs))
     return lines

@@ -65,6 +65,11 @@ def tidy(build):
         return all(list(pool.map(check, ours)))
 
 
+def web():
+    npm = "npm", "--prefix", "scheduler/dashboard/web"
+    return run(*npm, "ci", "--ignore-scripts", "--no-audit") and run(*npm, "run", "lint")
+
+
 def main(build):
     listed = "git", "ls-files", "--cached", "--others", "--exclude-standard", "*.cc", "*.h"
     sources = subprocess.check_output(listed, cwd=ROOT, text=True).splitlines()
@@ -74,6 +79,7 @@ def main(build):
         "ruff format": lambda: run("ruff", "format", "--check"),
         "ruff": lambda: run("ruff", "check"),
         "mypy": lambda: run("mypy", "--cache-dir", CACHE / "mypy"),
+        "tsc, ESLint and Prettier": web,
         "clang-tidy": lambda: tidy(build),
     }
     failed = []
