@@ -4,15 +4,17 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/endpoint.h"
 #include "common/files.h"
 
 namespace lineal {
 
-// Where a scheduler listens, and the token that it wants.
-struct Endpoint {
-  std::string address;
-  std::string token;
-};
+// What a token allows: all that users do, being a worker, or only reading.
+enum class Role { kSubmit, kWorker, kRead };
+inline constexpr Role kRoles[] = {Role::kSubmit, Role::kWorker, Role::kRead};
+
+// "submit", "worker" or "read".
+std::string RoleName(Role role);
 
 // The data folder of one scheduler.
 struct Home {
@@ -24,14 +26,27 @@ struct Home {
   fs::path work() const { return root / "work"; }
   fs::path lock() const { return root / "lock"; }
   fs::path address() const { return root / "address"; }
-  fs::path token() const { return root / "token"; }
+  fs::path identity() const { return root / "identity.pem"; }
+  fs::path token(Role role) const {
+    return root / (role == Role::kSubmit ? "token" : RoleName(role) + "-token");
+  }
+  // For other machines. A scheduler that serves TLS writes it.
+  fs::path join_token(Role role) const { return root / (RoleName(role) + ".join"); }
 
-  // The scheduler at `address`, or, if that is empty, the one that runs in this folder.
-  // UNAVAILABLE if none does. $LINEAL_TOKEN overrides the folder's token.
-  absl::StatusOr<Endpoint> FindScheduler(const std::string& address) const;
+  absl::StatusOr<std::string> ReadToken(Role role) const;
+  // Makes one if there is none. It outlasts a restart, so that clients need not be told again.
+  absl::StatusOr<std::string> KeepToken(Role role) const;
+  // From now on the old token is refused.
+  absl::Status RotateToken(Role role) const;
+
+  // The scheduler that `address` or a join token names, or else the one that runs in this folder:
+  // UNAVAILABLE if none does. A token is in the file $LINEAL_TOKEN_FILE or in $LINEAL_TOKEN.
+  absl::StatusOr<Endpoint> FindScheduler(const std::string& address, Role role) const;
 
   fs::path root;
 };
+
+std::string HostName();
 
 // The value of an environment variable; empty if it is not set.
 std::string GetEnv(const char* name);

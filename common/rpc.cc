@@ -1,7 +1,10 @@
 #include "common/rpc.h"
 
 #include <arpa/inet.h>
+#include <openssl/crypto.h>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -17,31 +20,45 @@ constexpr int kMaxMessageBytes = 64 << 20;
 // A status travels in metadata, where it may triple in size and 8 KB is the limit.
 constexpr size_t kMaxStatusBytes = 2500;
 
-struct Address {
-  std::string host;  // A literal, with brackets for IPv6.
-  int port = 0;
-};
+// So that either end notices a network that has gone quiet.
+constexpr int kKeepaliveMs = 20'000;
 
-absl::StatusOr<Address> ParseLoopback(const std::string& text) {
-  const size_t colon = text.rfind(':');
-  Address address{text.substr(0, colon)};
-  if (colon == text.npos || !absl::SimpleAtoi(text.substr(colon + 1), &address.port) ||
-      address.port < 0 || address.port > 65535) {
-    return Invalid("\"", text, "\" is not an address of the form HOST:PORT");
-  }
-  if (address.host == "localhost") address.host = "127.0.0.1";
-  in_addr ipv4;
-  if (address.host == "[::1]" || (inet_pton(AF_INET, address.host.c_str(), &ipv4) == 1 &&
-                                  ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET)) {
-    return address;
-  }
-  return Invalid(text, " is not on loopback. Traffic is not encrypted, so the host must be ",
-                 "127.0.0.1, localhost or [::1]; reach another machine through an SSH tunnel.");
+absl::Status RequireLoopback(const Address& address) {
+  if (address.IsLoopback()) return absl::OkStatus();
+  return Invalid(address.Text(), " is not on loopback, so it takes a join token: one of the files ",
+                 "*.join in the scheduler's data folder. Pass it with --token-file.");
 }
 
 }  // namespace
 
+absl::StatusOr<Address> Address::Parse(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  Address address{text.substr(0, colon)};
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(".-_[]:", c);
+  };
+  if (colon == text.npos || colon == 0 || !std::ranges::all_of(text, plain) ||
+      !absl::SimpleAtoi(text.substr(colon + 1), &address.port) || address.port < 0 ||
+      address.port > 65535) {
+    return Invalid("An address has the form HOST:PORT");  // It may be a token in the wrong place.
+  }
+  return address;
+}
+
+bool Address::IsLoopback() const {
+  in_addr ipv4;
+  return host == "localhost" || host == "[::1]" ||
+         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
+          ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
 absl::Status FromGrpc(const grpc::Status& status) {
+  // gRPC takes this for something that waiting may mend.
+  if (status.error_code() == grpc::UNAVAILABLE &&
+      absl::StrContainsIgnoreCase(status.error_message(), "verif")) {
+    return absl::UnauthenticatedError(absl::StrCat(
+        "The scheduler's certificate is not one that the token trusts: ", status.error_message()));
+  }
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
@@ -51,18 +68,30 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
-  LINEAL_ASSIGN_OR_RETURN(const Address address, ParseLoopback(endpoint.address));
+  LINEAL_ASSIGN_OR_RETURN(const Address address, Address::Parse(endpoint.address));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A new channel must not inherit the back-off of one to a scheduler that has since restarted.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  const std::string target =
-      absl::StrCat(address.host == "[::1]" ? "ipv6:" : "ipv4:", address.host, ":", address.port);
-  return Connection{
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments),
-      endpoint.token};
+  if (!endpoint.tls) {
+    LINEAL_RETURN_IF_ERROR(RequireLoopback(address));
+    // Without a resolver, which would take longer than the whole command.
+    const std::string target =
+        absl::StrCat(address.host == "[::1]" ? "ipv6:" : "ipv4:",
+                     address.host == "localhost" ? "127.0.0.1" : address.host, ":", address.port);
+    return Connection{
+        grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments),
+        endpoint.token};
+  }
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (endpoint.tls->pinned) arguments.SetSslTargetNameOverride(std::string(kPinnedName));
+  const auto credentials = grpc::SslCredentials({.pem_root_certs = endpoint.tls->certificates});
+  return Connection{grpc::CreateCustomChannel("dns:///" + address.Text(), credentials, arguments),
+                    endpoint.token, true};
 }
 
 std::unique_ptr<grpc::ClientContext> Connection::Context(absl::Duration timeout) const {
@@ -74,37 +103,43 @@ std::unique_ptr<grpc::ClientContext> Connection::Context(absl::Duration timeout)
   return context;
 }
 
-absl::Status CheckToken(const grpc::ServerContextBase& context, const std::string& token) {
+bool CarriesToken(const grpc::ServerContextBase& context, const std::string& token) {
   const std::string expected = "Bearer " + token;
   const auto header = context.client_metadata().find("authorization");
-  if (header != context.client_metadata().end() && header->second.size() == expected.size()) {
-    // In constant time.
-    volatile char difference = 0;
-    for (size_t i = 0; i < expected.size(); ++i) {
-      difference = difference | (header->second.data()[i] ^ expected[i]);
-    }
-    if (difference == 0) return absl::OkStatus();
-  }
-  return absl::UnauthenticatedError(
-      "The token is missing or wrong. Send \"authorization: Bearer TOKEN\", with the token from "
-      "the file `token` in the scheduler's data folder.");
+  return header != context.client_metadata().end() && header->second.size() == expected.size() &&
+         CRYPTO_memcmp(header->second.data(), expected.data(), expected.size()) == 0;
 }
 
-absl::StatusOr<Listener> Listen(const std::string& text,
+bool IsEncrypted(const grpc::ServerContextBase& context) {
+  const auto kinds = context.auth_context()->FindPropertyValues("transport_security_type");
+  return std::ranges::count(kinds, grpc::string_ref("insecure")) == 0;
+}
+
+absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Identity>& identity,
                                 const std::vector<grpc::Service*>& services) {
-  LINEAL_ASSIGN_OR_RETURN(Address address, ParseLoopback(text));
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(absl::StrCat(address.host, ":", address.port),
-                           grpc::InsecureServerCredentials(), &address.port);
+  Listener listener{.plain = identity ? Address{"localhost"} : address, .encrypted = address};
+  LINEAL_RETURN_IF_ERROR(RequireLoopback(listener.plain));
+  if (listener.plain.host == "localhost") listener.plain.host = "127.0.0.1";
+  builder.AddListeningPort(listener.plain.Text(), grpc::InsecureServerCredentials(),
+                           &listener.plain.port);
+  if (identity) {
+    grpc::SslServerCredentialsOptions tls;
+    tls.pem_key_cert_pairs.push_back({identity->key, identity->certificates});
+    builder.AddListeningPort(address.Text(), grpc::SslServerCredentials(tls),
+                             &listener.encrypted.port);
+  }
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kKeepaliveMs / 2);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   for (grpc::Service* service : services) builder.RegisterService(service);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) return Refused("Cannot listen on ", text, ". Is the port in use?");
-  return Listener{std::move(server), absl::StrCat(address.host, ":", address.port)};
+  listener.server = builder.BuildAndStart();
+  if (listener.server != nullptr) return listener;
+  return Refused("Cannot listen on ", address.Text(), ". Is the port in use?");
 }
 
 }  // namespace lineal

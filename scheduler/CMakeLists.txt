@@ -10,8 +10,9 @@ add_library(lineal_core STATIC
 target_link_libraries(lineal_core PUBLIC lineal_policy lineal_storage)
 
 add_library(lineal_server STATIC
-  server/archive.cc server/engine.cc server/folder_service.cc server/scheduler.cc
+  server/archive.cc server/engine.cc server/folder_service.cc server/identity.cc
+  server/scheduler.cc server/services.cc
   server/study_service.cc server/worker_service.cc)
-target_link_libraries(lineal_server PUBLIC lineal_core)
+target_link_libraries(lineal_server PUBLIC lineal_core PRIVATE OpenSSL::Crypto)
 
 add_subdirectory(dashboard)

@@ -18,7 +18,7 @@ FolderStore::Draft LinkLocalFolder(const v1::FolderPart& header, FolderStore& st
 FolderClient::FolderClient(Connection connection, bool link, std::stop_token stop)
     : connection_(std::move(connection)),
       stub_(v1::FolderService::NewStub(connection_.channel)),
-      link_(link),
+      link_(link && !connection_.encrypted),
       stop_(std::move(stop)) {}
 
 absl::Status FolderClient::Put(const fs::path& root, const v1::Manifest& manifest,

@@ -16,7 +16,7 @@ absl::StatusOr<Api> Api::Open(const std::string& address, Fallback fallback) {
   const absl::Time deadline = absl::Now() + kHandoverTimeout;
   Api api;
   absl::StatusOr<Endpoint> endpoint;
-  while (absl::IsUnavailable((endpoint = home.FindScheduler(address)).status())) {
+  while (absl::IsUnavailable((endpoint = home.FindScheduler(address, Role::kSubmit)).status())) {
     if (fallback == Fallback::kFail) {
       if (!IsLocked(home.lock()) || absl::Now() > deadline) {
         return Refused(endpoint.status().message(),
@@ -27,7 +27,7 @@ absl::StatusOr<Api> Api::Open(const std::string& address, Fallback fallback) {
                                                               : Scheduler::Start(home, {});
                !absl::IsAlreadyExists(started.status()) || absl::Now() > deadline) {
       LINEAL_ASSIGN_OR_RETURN(api.embedded_, std::move(started));
-      endpoint = api.embedded_->endpoint();
+      endpoint = api.embedded_->endpoint(Role::kSubmit);
       break;
     }
     absl::SleepFor(kHandoverPoll);

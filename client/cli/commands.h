@@ -16,6 +16,7 @@ enum class Format { kTable, kCsv, kJson };
 // Each command reads those that it has a flag for.
 struct Arguments {
   std::string scheduler;
+  std::string token_file;
   std::string study;
   std::string trial;
   Format format = Format::kTable;
@@ -35,6 +36,8 @@ struct Arguments {
   // Daemons.
   std::string listen = "127.0.0.1:0";
   double lease_timeout_seconds = 30;
+  std::string advertise, tls_cert, tls_key, tls_ca;
+  std::string role;
   std::string work_dir;
   int slots = 0;
   int cpus = 0;
@@ -74,7 +77,7 @@ struct Arguments {
 using Command = absl::Status(const Arguments&);
 
 Command RunCommand, ReplayCommand, SubmitCommand;
-Command SchedulerCommand, WorkerCommand, ServeQueriesCommand;
+Command SchedulerCommand, WorkerCommand, RotateCommand, ServeQueriesCommand;
 Command PauseCommand, ResumeCommand, ExtendCommand, CancelCommand, DeleteCommand, WatchCommand;
 Command ListCommand, StatusCommand, TrialsCommand, DecisionsCommand, LogsCommand;
 Command HistoryCommand, ScheduleCommand, BestCommand;

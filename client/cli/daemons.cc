@@ -3,7 +3,6 @@
 #include <iostream>
 #include <limits>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
 #include "client/cli/api.h"
@@ -16,12 +15,6 @@
 
 namespace lineal {
 namespace {
-
-constexpr size_t kTokenBytes = 32;
-
-std::string ReadToken(const fs::path& path) {
-  return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-}
 
 void WaitFor(const std::stop_token& stop) {
   absl::Notification stopped;
@@ -36,10 +29,14 @@ absl::StatusOr<v1::ListWorkersResponse> ListWorkers() {
 
 }  // namespace
 
+void ForgetOtherSchedulers() {
+  for (const char* variable : {"LINEAL_TOKEN", "LINEAL_TOKEN_FILE"}) unsetenv(variable);
+}
+
 WorkerOptions LocalWorker(const Arguments& arguments) {
   const Home home = Home::FromEnvironment();
   WorkerOptions options = WholeMachine();
-  options.find_scheduler = [=] { return home.FindScheduler(arguments.scheduler); };
+  options.find_scheduler = [=] { return home.FindScheduler(arguments.scheduler, Role::kWorker); };
   options.work_dir = arguments.work_dir.empty() ? home.work() : fs::path(arguments.work_dir);
   options.link = !arguments.no_links;
   options.offer.set_slots(arguments.slots);
@@ -69,33 +66,42 @@ absl::Status WorkerCommand(const Arguments& arguments) {
 }
 
 absl::Status SchedulerCommand(const Arguments& arguments) {
+  ForgetOtherSchedulers();
   const std::stop_token stop = CatchInterrupts();
   const Home home = Home::FromEnvironment();
   LINEAL_ASSIGN_OR_RETURN(
       const auto scheduler,
-      Scheduler::Start(home, {arguments.listen, absl::Seconds(arguments.lease_timeout_seconds)}));
+      Scheduler::Start(
+          home, {arguments.listen, absl::Seconds(arguments.lease_timeout_seconds),
+                 arguments.advertise, arguments.tls_cert, arguments.tls_key, arguments.tls_ca}));
   LINEAL_ASSIGN_OR_RETURN(const auto dashboard, StartDashboard(arguments));
   PrintLink(dashboard.get(), "");
-  std::cout << "The scheduler is listening on " << scheduler->endpoint().address
-            << ", with its data and token in " << home.root.native() << "\n"
+  const std::string& advertised = scheduler->advertised();
+  if (!advertised.empty()) {
+    const std::string fetch =
+        ShellWord("cat " + ShellWord(home.join_token(Role::kWorker).native()));
+    std::cout << "To join a worker from another machine, run this there:\n  ssh "
+              << ShellWord(HostName()) << " " << fetch << " | lineal worker --token-file -\n";
+  }
+  std::cout << "The scheduler is listening on "
+            << (advertised.empty() ? scheduler->endpoint(Role::kSubmit).address
+                                   : advertised + " with TLS")
+            << ", with its data and tokens in " << home.root.native() << "\n"
             << std::flush;
   WaitFor(stop);
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<HttpServer>> StartDashboard(const Arguments& arguments) {
-  if (arguments.no_dashboard || !arguments.scheduler.empty()) return nullptr;
+  if (arguments.no_dashboard) return nullptr;
   const DashboardSource source{Home::FromEnvironment(), ListWorkers};
-  const Home& home = source.home;
-  std::string read_token = ReadToken(home.root / "read-token");
-  if (read_token.size() < kTokenBytes) {
-    read_token = RandomHex(kTokenBytes);
-    // In a folder that can only be read, it lasts as long as this process.
-    MakePrivateFolder(home.root).IgnoreError();
-    WritePrivateFile(home.root / "read-token", read_token).IgnoreError();
-  }
+  // In a folder that can only be read, a token lasts as long as this process.
+  const std::string spare = source.home.KeepToken(Role::kRead).ok() ? "" : RandomHex(32);
+  const auto token = [home = source.home, spare](Role role) {
+    return home.ReadToken(role).value_or(spare);
+  };
   return HttpServer::Start({arguments.dashboard, arguments.dashboard_cert, arguments.dashboard_key,
-                            read_token, ReadToken(home.token()), std::bind_front(Answer, source)});
+                            token, std::bind_front(Answer, source)});
 }
 
 void PrintLink(const HttpServer* dashboard, const std::string& study) {
@@ -104,6 +110,7 @@ void PrintLink(const HttpServer* dashboard, const std::string& study) {
 }
 
 absl::Status DashboardCommand(const Arguments& arguments) {
+  ForgetOtherSchedulers();
   const std::stop_token stop = CatchInterrupts();
   LINEAL_ASSIGN_OR_RETURN(auto db, OpenForReading(Home::FromEnvironment().database()));
   if (!arguments.study.empty()) LINEAL_RETURN_IF_ERROR(FindStudy(*db, arguments.study).status());
@@ -112,6 +119,17 @@ absl::Status DashboardCommand(const Arguments& arguments) {
   PrintLink(dashboard.get(), arguments.study);
   std::cout << "Ctrl-C stops it.\n" << std::flush;
   WaitFor(stop);
+  return absl::OkStatus();
+}
+
+absl::Status RotateCommand(const Arguments& arguments) {
+  const Home home = Home::FromEnvironment();
+  const Role role = *std::ranges::find(kRoles, arguments.role, RoleName);
+  LINEAL_RETURN_IF_ERROR(home.RotateToken(role));
+  std::cout
+      << "The old " << arguments.role << " token is refused from now on. The new one is in "
+      << (fs::exists(home.join_token(role)) ? home.join_token(role) : home.token(role)).native()
+      << "\n";
   return absl::OkStatus();
 }
 

@@ -7,11 +7,14 @@
 
 namespace lineal {
 
+// For a command that serves this machine's data folder, whatever cluster the environment names.
+// Call it before any thread is started.
+void ForgetOtherSchedulers();
+
 // A worker for this machine, within what the arguments allow it.
 WorkerOptions LocalWorker(const Arguments& arguments);
 
-// Serves the dashboard of the data folder. Null if the arguments want none, or name a scheduler,
-// whose data may be elsewhere.
+// Serves the dashboard of the data folder. Null if the arguments want none.
 absl::StatusOr<std::unique_ptr<HttpServer>> StartDashboard(const Arguments& arguments);
 
 // Does nothing without a dashboard.

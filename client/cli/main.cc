@@ -1,5 +1,6 @@
 // How the commands and their arguments are spelled.
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <iostream>
 
 #include "absl/log/globals.h"
@@ -13,6 +14,19 @@ namespace {
 
 constexpr int kUsageExitCode = 2;
 constexpr int kMaxSlots = 4096;
+
+// A file is read at each connection, so that it may change. Standard input can be read only once.
+absl::Status UseTokenFile(const std::string& path) {
+  if (path == "-") {
+    std::string token;
+    if (!(std::cin >> token)) return absl::InvalidArgumentError("Standard input holds no token.");
+    setenv("LINEAL_TOKEN", token.c_str(), 1);
+    unsetenv("LINEAL_TOKEN_FILE");
+  } else if (!path.empty()) {
+    setenv("LINEAL_TOKEN_FILE", path.c_str(), 1);
+  }
+  return absl::OkStatus();
+}
 
 class Parser {
  public:
@@ -45,7 +59,8 @@ class Parser {
     a_.format = format_ == "json"  ? Format::kJson
                 : format_ == "csv" ? Format::kCsv
                                    : Format::kTable;
-    absl::Status status = command_(a_);
+    absl::Status status = UseTokenFile(a_.token_file);
+    if (status.ok()) status = command_(a_);
     if (!std::cout.flush()) status.Update(absl::DataLossError("Cannot write the output."));
     if (status.ok()) return 0;
     std::cerr << "lineal: " << status.message() << "\n";
@@ -59,9 +74,13 @@ class Parser {
     CLI::App& app = *app_.add_subcommand(name, description);
     app.footer("Example: lineal " + name + " " + example);
     app.callback([this, command] { command_ = command; });
-    if (command != RunCommand && command != SchedulerCommand && command != DashboardCommand) {
+    if (command != RunCommand && command != SchedulerCommand && command != RotateCommand &&
+        command != DashboardCommand) {
       app.add_option("--scheduler", a_.scheduler,
-                     "HOST:PORT of the scheduler; $LINEAL_TOKEN may give its token");
+                     "HOST:PORT of the scheduler (default: the join token's, or this machine's)");
+      app.add_option(
+          "--token-file", a_.token_file,
+          "A token, or - for standard input (default: $LINEAL_TOKEN_FILE, $LINEAL_TOKEN)");
     }
     return app;
   }
@@ -116,7 +135,21 @@ class Parser {
 
     CLI::App& scheduler =
         Add("scheduler", SchedulerCommand, "Run the scheduler", "--listen 127.0.0.1:7070");
-    scheduler.add_option("--listen", a_.listen, "HOST:PORT on loopback (default: a free port)");
+    scheduler.add_option("--listen", a_.listen,
+                         "HOST:PORT; TLS unless on loopback (default: a free port there)");
+    scheduler.add_option("--advertise", a_.advertise,
+                         "HOST or HOST:PORT by which other machines reach it, with TLS");
+    CLI::Option* certificate = scheduler.add_option("--tls-cert", a_.tls_cert,
+                                                    "A PEM certificate (default: a generated one)");
+    certificate->needs(
+        scheduler.add_option("--tls-key", a_.tls_key, "Its key")->needs(certificate));
+    scheduler
+        .add_option("--tls-ca", a_.tls_ca, "Its authority, if clients' systems do not trust it")
+        ->needs(certificate);
+    Add("rotate", RotateCommand, "Replace a token of this machine's scheduler", "worker")
+        .add_option("ROLE", a_.role, "Which token")
+        ->required()
+        ->check(CLI::IsMember({"submit", "worker", "read"}));
     scheduler
         .add_option("--lease-timeout", a_.lease_timeout_seconds,
                     "Seconds until a silent worker's segments go to others (default: 30)")

@@ -88,7 +88,10 @@ absl::Status PrepareReplay(const Api& api, const v1::ReplayStudyRequest& request
 // Works on the study until it ends, the scheduler goes away, or the user interrupts.
 absl::StatusOr<v1::Study> Work(const Api& api, WorkerOptions options,
                                const std::stop_token& interrupt) {
-  options.find_scheduler = [&] { return api.endpoint(); };
+  options.find_scheduler = [&]() -> absl::StatusOr<Endpoint> {
+    LINEAL_ASSIGN_OR_RETURN(std::string token, Home::FromEnvironment().ReadToken(Role::kWorker));
+    return Endpoint{api.endpoint().address, std::move(token)};
+  };
   std::stop_source stop;
   const std::stop_callback on_interrupt(interrupt, [&] { stop.request_stop(); });
   absl::Status worked;
@@ -112,14 +115,14 @@ absl::StatusOr<v1::Study> Work(const Api& api, WorkerOptions options,
 // Calls `prepare`, and trains the study to its end.
 absl::Status RunHere(const std::string& name, const Arguments& arguments,
                      absl::FunctionRef<absl::Status(const Api&, const WorkerOptions&)> prepare) {
+  ForgetOtherSchedulers();
   const std::stop_token interrupt = CatchInterrupts();
   WorkerOptions worker = LocalWorker(arguments);
   worker.offer.set_study(name);
   std::unique_ptr<HttpServer> dashboard;
   // The scheduler may be that of another `lineal run`. When that ends, this one takes over.
   for (bool prepared = false;;) {
-    LINEAL_ASSIGN_OR_RETURN(const Api api,
-                            Api::Open(arguments.scheduler, Api::Fallback::kStartScheduler));
+    LINEAL_ASSIGN_OR_RETURN(const Api api, Api::Open("", Api::Fallback::kStartScheduler));
     if (dashboard == nullptr) {
       LINEAL_ASSIGN_OR_RETURN(dashboard, StartDashboard(arguments));
     }
@@ -130,10 +133,7 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
       const absl::StatusOr<v1::Study> study = Work(api, worker, interrupt);
       status = study.ok() ? PrintOutcome(api, *study) : study.status();
     }
-    if (!absl::IsUnavailable(status) || interrupt.stop_requested() ||
-        !arguments.scheduler.empty()) {
-      return status;
-    }
+    if (!absl::IsUnavailable(status) || interrupt.stop_requested()) return status;
     absl::SleepFor(absl::Milliseconds(50));
   }
 }
@@ -164,6 +164,9 @@ absl::Status ReplayCommand(const Arguments& arguments) {
     LINEAL_RETURN_IF_ERROR(PrepareReplay(api, request, arguments.restart));
     std::cout << "Follow it with: " << Suggest("watch " + request.name()) << "\n";
     return absl::OkStatus();
+  }
+  if (!arguments.scheduler.empty() || !arguments.token_file.empty()) {
+    return Invalid("A replay on another scheduler needs --submit.");
   }
   return RunHere(request.name(), arguments, [&](const Api& api, const WorkerOptions& worker) {
     LINEAL_ASSIGN_OR_RETURN(const v1::Study source, api.GetStudy(arguments.study));

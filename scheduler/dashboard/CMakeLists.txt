@@ -1,4 +1,3 @@
-find_package(OpenSSL REQUIRED)
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_program(NPM npm REQUIRED)
 

@@ -98,7 +98,7 @@ class HttpServer::Parts {
     if (host.find(':') != host.npos) host = absl::StrCat("[", host, "]");
     // A browser keeps what follows the "#" to itself, so no proxy logs the token.
     return absl::StrCat(scheme(), host, ":", port_, "/#/", study.empty() ? "" : "study/", study,
-                        "?token=", options_.read_token);
+                        "?token=", options_.token(Role::kRead));
   }
 
  private:
@@ -173,7 +173,8 @@ class HttpServer::Parts {
       if (asset.path != request.path) continue;
       return response.set_content(asset.bytes.data(), asset.bytes.size(), asset.type);
     }
-    if (!Carries(request, options_.read_token) && !Carries(request, options_.token)) {
+    if (!Carries(request, options_.token(Role::kRead)) &&
+        !Carries(request, options_.token(Role::kSubmit))) {
       response.set_header("WWW-Authenticate", "Bearer");
       return Refuse(response, httplib::Unauthorized_401, "The token is missing or wrong.");
     }

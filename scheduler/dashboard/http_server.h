@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/home.h"
 
 namespace lineal {
 
@@ -21,11 +22,9 @@ class HttpServer {
     // PEM files. With them it serves TLS; without them, only loopback.
     std::string certificate;
     std::string key;
-    // Either is accepted, unless it is empty. A link gets passed around and lands in logs, so it
-    // has
-    // the one that cannot run code.
-    std::string read_token;
-    std::string token;
+    // Asked at each request; empty if there is none. The read and the submit token are accepted. A
+    // link gets passed around and lands in logs, so it has the one that cannot run code.
+    std::function<std::string(Role)> token;
     // From the path after /api/ to JSON. It is called on several threads.
     std::function<absl::StatusOr<std::string>(const std::string& name, const QueryString&)> answer;
   };

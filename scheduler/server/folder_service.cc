@@ -12,13 +12,15 @@ class FolderService final : public v1::FolderService::Service {
   using PutStream = grpc::ServerReaderWriter<v1::PutFolderResponse, v1::FolderPart>;
 
   explicit FolderService(const Backend& backend)
-      : token_(backend.token), archive_(backend.engine->archive()) {}
+      : backend_(backend), archive_(backend.engine->archive()) {}
 
   grpc::Status PutFolder(grpc::ServerContext* context, PutStream* stream) override {
     return ToGrpc([&]() -> absl::Status {
-      LINEAL_RETURN_IF_ERROR(CheckToken(*context, token_));
+      LINEAL_RETURN_IF_ERROR(backend_.Authorize(*context, {Role::kSubmit, Role::kWorker}));
       v1::FolderPart header;
       stream->Read(&header);
+      // A path means nothing from another machine.
+      if (IsEncrypted(*context)) header.clear_local();
       LINEAL_RETURN_IF_ERROR(CheckManifest(header.manifest()));
       FolderRef folder = archive_.store().Find(header.manifest().digest());
       if (folder == nullptr) {
@@ -35,7 +37,7 @@ class FolderService final : public v1::FolderService::Service {
   grpc::Status GetFolder(grpc::ServerContext* context, const v1::GetFolderRequest* request,
                          grpc::ServerWriter<v1::FolderPart>* writer) override {
     return ToGrpc([&]() -> absl::Status {
-      LINEAL_RETURN_IF_ERROR(CheckToken(*context, token_));
+      LINEAL_RETURN_IF_ERROR(backend_.Authorize(*context, {Role::kSubmit, Role::kWorker}));
       const FolderRef folder = archive_.store().Find(request->digest());
       if (folder == nullptr) {
         return absl::NotFoundError("The archive has no folder " + request->digest());
@@ -64,7 +66,7 @@ class FolderService final : public v1::FolderService::Service {
     return store.Adopt(draft, header.manifest());
   }
 
-  const std::string token_;
+  const Backend& backend_;
   Archive& archive_;
 };
 

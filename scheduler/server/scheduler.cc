@@ -1,25 +1,12 @@
 #include "scheduler/server/scheduler.h"
 
-#include "absl/strings/ascii.h"
 #include "common/rpc.h"
 #include "common/status.h"
 #include "scheduler/server/engine.h"
+#include "scheduler/server/identity.h"
 #include "scheduler/server/services.h"
 
 namespace lineal {
-namespace {
-
-constexpr size_t kTokenBytes = 32;
-
-// The token outlasts a restart, so that clients need not be told again.
-absl::StatusOr<std::string> KeepToken(const fs::path& path) {
-  std::string token(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-  if (token.size() < kTokenBytes) token = RandomHex(kTokenBytes);
-  LINEAL_RETURN_IF_ERROR(WritePrivateFile(path, token));
-  return token;
-}
-
-}  // namespace
 
 // In the order of their making.
 struct Scheduler::Parts {
@@ -28,17 +15,49 @@ struct Scheduler::Parts {
   Backend backend;
   std::vector<std::unique_ptr<grpc::Service>> services;
   Listener listener;
+  std::string advertised;
 };
 
 Scheduler::Scheduler(const Home& home) : parts_(std::make_unique<Parts>()) {
   parts_->backend.home = home;
 }
 
-absl::Status Scheduler::Serve(const std::string& address) {
+absl::Status Scheduler::Serve(const Options& options) {
+  LINEAL_ASSIGN_OR_RETURN(const Address address, Address::Parse(options.listen));
+  std::optional<Identity> identity;
+  Trust trust;
+  if (!options.certificate.empty()) {
+    LINEAL_ASSIGN_OR_RETURN(identity, ReadIdentity(options.certificate, options.key));
+    if (!options.authority.empty()) {
+      LINEAL_ASSIGN_OR_RETURN(trust.certificates, ReadCertificates(options.authority));
+    }
+  } else if (!address.IsLoopback() || !options.advertise.empty()) {
+    LINEAL_ASSIGN_OR_RETURN(identity, KeepIdentity(parts_->backend.home.identity()));
+    trust = {identity->certificates, true};
+  }
   std::vector<grpc::Service*> services;
   services.reserve(parts_->services.size());
   for (const auto& service : parts_->services) services.push_back(service.get());
-  LINEAL_ASSIGN_OR_RETURN(parts_->listener, Listen(address, services));
+  LINEAL_ASSIGN_OR_RETURN(parts_->listener, Listen(address, identity, services));
+  return identity ? WriteJoinTokens(options, std::move(trust)) : absl::OkStatus();
+}
+
+absl::Status Scheduler::WriteJoinTokens(const Options& options, Trust trust) {
+  Address address = parts_->listener.encrypted;
+  if (address.host == "0.0.0.0" || address.host == "[::]") address.host = HostName();
+  if (const absl::StatusOr<Address> whole = Address::Parse(options.advertise); whole.ok()) {
+    address = *whole;
+  } else if (!options.advertise.empty()) {
+    address.host = options.advertise;
+  }
+  parts_->advertised = address.Text();
+  LINEAL_RETURN_IF_ERROR(Address::Parse(parts_->advertised).status());
+  const Home& home = parts_->backend.home;
+  Endpoint join{.address = parts_->advertised, .tls = std::move(trust)};
+  for (const Role role : kRoles) {
+    LINEAL_ASSIGN_OR_RETURN(join.token, home.ReadToken(role));
+    LINEAL_RETURN_IF_ERROR(WritePrivateFile(home.join_token(role), join.JoinToken()));
+  }
   return absl::OkStatus();
 }
 
@@ -57,21 +76,21 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Start(const Home& home,
   LINEAL_ASSIGN_OR_RETURN(parts.engine,
                           Engine::Start(home.database(), home.archive(), options.lease_timeout));
   parts.backend.engine = parts.engine.get();
-  LINEAL_ASSIGN_OR_RETURN(parts.backend.token, KeepToken(home.token()));
+  for (const Role role : kRoles) LINEAL_RETURN_IF_ERROR(home.KeepToken(role).status());
   for (const auto make : {NewStudyService, NewFolderService, NewWorkerService}) {
     parts.services.push_back(make(parts.backend));
   }
-  LINEAL_RETURN_IF_ERROR(scheduler->Serve(options.listen));
-  LINEAL_RETURN_IF_ERROR(WritePrivateFile(home.address(), parts.listener.address));
+  LINEAL_RETURN_IF_ERROR(scheduler->Serve(options));
+  LINEAL_RETURN_IF_ERROR(WritePrivateFile(home.address(), parts.listener.plain.Text()));
   return scheduler;
 }
 
 absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::StartReadOnly(const Home& home) {
   std::unique_ptr<Scheduler> scheduler(new Scheduler(home));
   Parts& parts = *scheduler->parts_;
-  parts.backend.token = RandomHex(kTokenBytes);
+  parts.backend.only_token = RandomHex(32);
   parts.services.push_back(NewStudyService(parts.backend));
-  LINEAL_RETURN_IF_ERROR(scheduler->Serve(Options().listen));
+  LINEAL_RETURN_IF_ERROR(scheduler->Serve({}));
   return scheduler;
 }
 
@@ -82,6 +101,13 @@ Scheduler::~Scheduler() {
   parts_->listener.server->Shutdown(std::chrono::system_clock::now());
 }
 
-Endpoint Scheduler::endpoint() const { return {parts_->listener.address, parts_->backend.token}; }
+Endpoint Scheduler::endpoint(Role role) const {
+  const Backend& backend = parts_->backend;
+  return {parts_->listener.plain.Text(), backend.only_token.empty()
+                                             ? backend.home.ReadToken(role).value_or("")
+                                             : backend.only_token};
+}
+
+const std::string& Scheduler::advertised() const { return parts_->advertised; }
 
 }  // namespace lineal

@@ -13,9 +13,15 @@ namespace lineal {
 class Scheduler {
  public:
   struct Options {
+    // Off loopback it takes TLS.
     std::string listen = "127.0.0.1:0";
     // A worker that is silent for this long loses its attempts.
     absl::Duration lease_timeout = absl::Seconds(30);
+    // HOST or HOST:PORT, as other machines reach `listen`. Giving it asks for TLS.
+    std::string advertise;
+    // The operator's PEM files, in place of a generated certificate. Without `authority`, clients
+    // check the certificate against their system's.
+    fs::path certificate, key, authority;
   };
 
   // ALREADY_EXISTS if another scheduler has the folder.
@@ -26,12 +32,17 @@ class Scheduler {
 
   ~Scheduler();
 
-  Endpoint endpoint() const;
+  // For this machine.
+  Endpoint endpoint(Role role) const;
+
+  // What the join tokens name; empty without TLS.
+  const std::string& advertised() const;
 
  private:
   struct Parts;
   explicit Scheduler(const Home& home);
-  absl::Status Serve(const std::string& address);
+  absl::Status Serve(const Options& options);
+  absl::Status WriteJoinTokens(const Options& options, Trust trust);
 
   std::unique_ptr<Parts> parts_;
 };

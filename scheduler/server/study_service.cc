@@ -71,7 +71,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status CreateStudy(ServerContext* context, const v1::CreateStudyRequest* request,
                            v1::Study* study) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kSubmit, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const v1::StudySpec spec, SpecOf(*request));
       const std::string& digest = request->code().digest();
       FolderRef code;
@@ -88,12 +88,13 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status GetStudy(ServerContext* context, const v1::GetStudyRequest* request,
                         v1::Study* study) override {
-    return Serve(context, [&](Sqlite& db) { return Read(db, request->study(), *study); });
+    return Serve(context, Role::kRead,
+                 [&](Sqlite& db) { return Read(db, request->study(), *study); });
   }
 
   grpc::Status ListStudies(ServerContext* context, const v1::ListStudiesRequest* request,
                            v1::ListStudiesResponse* response) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const Page page, ReadPage(*request));
       size_t bytes = 0;
       for (StudyRecord& record : ReadStudies(db, page.start - 1, page.size + 1)) {
@@ -110,7 +111,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status WatchStudy(ServerContext* context, const v1::WatchStudyRequest* request,
                           ServerWriter<v1::Study>* writer) override {
-    return Serve(context, [&](Sqlite& db) {
+    return Serve(context, Role::kRead, [&](Sqlite& db) {
       std::string sent;
       return Follow(*context, db, request->study(), [&](const StudyRecord& record) {
         std::string bytes = record.study.SerializeAsString();
@@ -152,14 +153,14 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status DeleteStudy(ServerContext* context, const v1::DeleteStudyRequest* request,
                            google::protobuf::Empty*) override {
-    return Serve(context, [&](Sqlite&) {
+    return Serve(context, Role::kSubmit, [&](Sqlite&) {
       return Change([&](Core& core, absl::Time now) { return core.Delete(*request, now); });
     });
   }
 
   grpc::Status ListTrials(ServerContext* context, const v1::ListTrialsRequest* request,
                           v1::ListTrialsResponse* response) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const Page page, ReadPage(*request));
       LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
       size_t bytes = 0;
@@ -178,7 +179,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status ReadHistory(ServerContext* context, const v1::ReadHistoryRequest* request,
                            ServerWriter<v1::ReadHistoryResponse>* writer) override {
-    return Serve(context, [&](Sqlite& db) {
+    return Serve(context, Role::kRead, [&](Sqlite& db) {
       return lineal::ReadHistory(db, *request, live(), [&](const v1::ReadHistoryResponse& part) {
         return Write(*writer, part);
       });
@@ -187,7 +188,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status ReadDecisions(ServerContext* context, const v1::ReadDecisionsRequest* request,
                              ServerWriter<v1::Decision>* writer) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
       LINEAL_ASSIGN_OR_RETURN(const std::optional<int> trial, TrialOf(db, record, *request));
       for (int64_t cursor = 0;;) {
@@ -200,7 +201,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status ReadLogs(ServerContext* context, const v1::ReadLogsRequest* request,
                         ServerWriter<v1::LogEntry>* writer) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
       LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
       LINEAL_ASSIGN_OR_RETURN(const std::optional<int> trial, TrialOf(db, record, *request));
       int64_t after_id = request->after_id();
@@ -219,7 +220,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status DownloadBest(ServerContext* context, const v1::DownloadBestRequest* request,
                             ServerWriter<v1::DownloadBestResponse>* writer) override {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
       v1::DownloadBestResponse header;
       FolderRef folder;
       // The checkpoint may be beaten and removed between reading its name and taking hold of it.
@@ -239,7 +240,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status ListWorkers(ServerContext* context, const v1::ListWorkersRequest*,
                            v1::ListWorkersResponse* response) override {
-    return Serve(context, [&](Sqlite&) {
+    return Serve(context, Role::kRead, [&](Sqlite&) {
       if (!live()) return absl::OkStatus();
       return Change([&](Core& core, absl::Time) {
         *response = core.ListWorkers();
@@ -253,9 +254,14 @@ class StudyService final : public v1::StudyService::Service {
 
   bool live() const { return backend_.engine != nullptr; }
 
-  grpc::Status Serve(ServerContext* context, absl::FunctionRef<absl::Status(Sqlite&)> body) const {
+  absl::Status Authorize(const ServerContext& context, Role least) const {
+    return backend_.Authorize(context, {least, Role::kSubmit});
+  }
+
+  grpc::Status Serve(ServerContext* context, Role least,
+                     absl::FunctionRef<absl::Status(Sqlite&)> body) const {
     return ToGrpc([&]() -> absl::Status {
-      LINEAL_RETURN_IF_ERROR(CheckToken(*context, backend_.token));
+      LINEAL_RETURN_IF_ERROR(Authorize(*context, least));
       LINEAL_ASSIGN_OR_RETURN(const auto db, OpenForReading(backend_.home.database()));
       LINEAL_RETURN_IF_ERROR(body(*db));
       return db->status();
@@ -272,7 +278,7 @@ class StudyService final : public v1::StudyService::Service {
 
   grpc::Status Steer(ServerContext* context, const std::string& name, v1::Study& study,
                      Mutation mutation) const {
-    return Serve(context, [&](Sqlite& db) -> absl::Status {
+    return Serve(context, Role::kSubmit, [&](Sqlite& db) -> absl::Status {
       LINEAL_RETURN_IF_ERROR(Change(mutation));
       return Read(db, name, study);
     });
@@ -300,6 +306,7 @@ class StudyService final : public v1::StudyService::Service {
       LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, name));
       if (id != 0 && id != record.id) return absl::NotFoundError("The study was deleted.");
       id = record.id;
+      LINEAL_RETURN_IF_ERROR(Authorize(context, Role::kRead));
       LINEAL_RETURN_IF_ERROR(visit(record));
       if (HasEnded(record.study)) return absl::OkStatus();
       if (!live()) return NoScheduler();

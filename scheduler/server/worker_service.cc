@@ -18,8 +18,8 @@ constexpr int kMaxGpus = 1024;
 class Session final : public grpc::ServerBidiReactor<Report, Orders>, public WorkerLink {
  public:
   Session(grpc::CallbackServerContext& context, const Backend& backend)
-      : context_(context), engine_(*backend.engine) {
-    if (const absl::Status status = CheckToken(context, backend.token); !status.ok()) {
+      : context_(context), backend_(backend), engine_(*backend.engine) {
+    if (const absl::Status status = backend.Authorize(context, {Role::kWorker}); !status.ok()) {
       Finish(ToGrpc(status));
     } else {
       StartRead(&report_);
@@ -27,7 +27,8 @@ class Session final : public grpc::ServerBidiReactor<Report, Orders>, public Wor
   }
 
   void OnReadDone(bool ok) override {
-    if (ok && report_.offer().gpus() >= 0 && report_.offer().gpus() <= kMaxGpus) {
+    if (ok && backend_.Authorize(context_, {Role::kWorker}).ok() && report_.offer().gpus() >= 0 &&
+        report_.offer().gpus() <= kMaxGpus) {
       engine_.Report(*this, std::exchange(report_, {}));
     } else {
       engine_.Disconnect(*this);
@@ -64,6 +65,7 @@ class Session final : public grpc::ServerBidiReactor<Report, Orders>, public Wor
 
  private:
   grpc::CallbackServerContext& context_;
+  const Backend& backend_;
   Engine& engine_;
   Report report_;
   absl::Mutex mutex_;

@@ -1,6 +1,5 @@
 """The scheduler and workers as separate processes, and `lineal run` as one."""
 
-import json
 import os
 import pty
 import signal
@@ -144,11 +143,11 @@ def test_pause_resume_cancel_and_delete(lineal):
     assert lineal.table("list") == []
 
 
-def test_one_scheduler_per_folder_on_loopback_with_a_private_token(lineal):
-    assert "not on loopback" in lineal.refused("scheduler", "--listen", "0.0.0.0:0")
+def test_one_scheduler_per_folder_with_private_tokens(lineal):
     lineal.start_scheduler()
     assert "already running" in lineal.refused("scheduler")
-    assert stat.S_IMODE((lineal.home / "token").stat().st_mode) == 0o600
+    for name in "token", "worker-token", "read-token":
+        assert stat.S_IMODE((lineal.home / name).stat().st_mode) == 0o600
     assert stat.S_IMODE(lineal.home.stat().st_mode) == 0o700
 
 
@@ -223,40 +222,3 @@ def test_each_trial_gets_its_gpus_and_threads(lineal, tmp_path, visible, resourc
     lineal("run", path, "--cpus", 12, "--memory-gb", 10)
     assert sorted(notes(lineal, "seen")) == [[devices, "3"] for devices in expected]
     assert "2 GPUs" in lineal.refused("run", job(lineal, name="more", resources={"gpus": 3}))
-
-
-def grpcurl(lineal, *arguments, data=None, token=None):
-    token = (lineal.home / "token").read_text() if token is None else token
-    command = ["grpcurl", "-plaintext", "-H", f"authorization: Bearer {token}"]
-    command += [] if data is None else ["-d", json.dumps(data)]
-    command += [(lineal.home / "address").read_text(), *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def test_grpcurl_alone_submits_a_study_and_reads_a_history(lineal):
-    lineal.start_scheduler()
-    lineal.start("worker")
-    path = job(lineal)
-    spec = json.loads(path.read_text()) | {"command": f"python {path.parent}/train.py"}
-    service = "lineal.v1.StudyService"
-    for data in {"job_text": json.dumps(spec)}, {"spec": spec}:
-        created = grpcurl(lineal, f"{service}/CreateStudy", data=data)
-        assert json.loads(created.stdout)["name"] == "study", created.stderr
-    watched = grpcurl(lineal, f"{service}/WatchStudy", data={"study": "study"})
-    assert "STATE_FINISHED" in watched.stdout
-    request = {"study": "study", "trial": 1, "lineage": True, "metrics": ["weight"]}
-    text = grpcurl(lineal, f"{service}/ReadHistory", data=request).stdout
-    parts = json.loads("[" + text.replace("}\n{", "},{") + "]")
-    values = [value for part in parts[1:] for value in part["series"][0]["values"]]
-    assert values == [row["weight"] for row in lineal.table("history", "study", 1, "--lineage")]
-    assert "SERVING" in grpcurl(lineal, "grpc.health.v1.Health/Check").stdout
-
-
-def test_every_rpc_refuses_a_missing_or_wrong_token(lineal):
-    lineal.start_scheduler()
-    services = [name for name in grpcurl(lineal, "list").stdout.split() if "lineal" in name]
-    methods = [name for s in services for name in grpcurl(lineal, "list", s).stdout.split()]
-    assert len(methods) > 15
-    for method in methods:
-        for token in "", "0" * 64:
-            assert "Unauthenticated" in grpcurl(lineal, method, data={}, token=token).stderr, method

@@ -1,5 +1,7 @@
 """Trials that crash, leak, stop early or cannot work at all."""
 
+import os
+
 import pytest
 
 from tests.end_to_end.trials import histories, is_alive, job, notes
@@ -131,6 +133,17 @@ def test_no_process_outlives_its_slot(lineal):
     lineal("run", job(lineal, start=start, step="if step == 5 and first_time('x'): os._exit(1)"))
     assert len(notes(lineal, "children")) >= 2
     assert not any(map(is_alive, notes(lineal, "children") + notes(lineal, "starts")))
+
+
+def test_trial_leaves_nothing_in_shared_memory(lineal):
+    start = """
+        import ctypes, glob
+        ctypes.CDLL("libomp.so").omp_get_max_threads()
+        note("files", glob.glob(f"/dev/shm/*_{os.getpid()}_*"))
+    """
+    lineal("run", job(lineal, start=start, step="if step == 5 and first_time('x'): os._exit(1)"))
+    assert all(notes(lineal, "files"))
+    assert not any(os.path.exists(file) for files in notes(lineal, "files") for file in files)
 
 
 def test_trial_that_deletes_its_checkpoint_harms_no_other(lineal):

@@ -262,7 +262,7 @@ def test_an_address_needs_its_token(lineal, held, tmp_path):
     assert client.cancel(client.submit(JOB, folder=held)).state == "cancelled"
     with pytest.raises(StudyFailedError, match="was cancelled"):
         client.wait("study")
-    with pytest.raises(LinealError, match="token is missing or wrong"):
+    with pytest.raises(LinealError, match="token is missing, wrong"):
         Client(address=address, token="guess").studies()
     with pytest.raises(LinealError, match="holds no token"):
         Client(tmp_path / "elsewhere", address=address).studies()

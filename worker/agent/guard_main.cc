@@ -35,9 +35,19 @@ pid_t ParentOf(const char* pid) {
   return after_name == nullptr ? 0 : strtol(after_name + 3, nullptr, 10);
 }
 
+// Like waitpid for any child. LLVM's OpenMP, which PyTorch may use, keeps a file in shared memory
+// for each process, and removes it only at an orderly exit.
+pid_t Reap(int* status, int options) {
+  const pid_t pid = waitpid(-1, status, options);
+  char path[64];
+  snprintf(path, sizeof path, "/dev/shm/__KMP_REGISTERED_LIB_%d_%u", pid, getuid());
+  if (pid > 0) unlink(path);
+  return pid;
+}
+
 // As a subreaper, this process inherits the children of each one that it kills.
 void KillDescendants() {
-  while (waitpid(-1, nullptr, WNOHANG) >= 0) {
+  while (Reap(nullptr, WNOHANG) >= 0) {
     DIR* const processes = opendir("/proc");
     if (processes == nullptr) return;
     while (const dirent* entry = readdir(processes)) {
@@ -45,7 +55,7 @@ void KillDescendants() {
       if (pid > 0 && ParentOf(entry->d_name) == getpid()) kill(pid, SIGKILL);
     }
     closedir(processes);
-    waitpid(-1, nullptr, 0);
+    Reap(nullptr, 0);
   }
 }
 
@@ -81,7 +91,7 @@ int main(int argc, char** argv) {
     signalfd_siginfo signal;
     if (watched[1].revents != 0 && read(signals, &signal, sizeof signal) < 0) break;
     int status;
-    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+    for (pid_t ended; (ended = Reap(&status, WNOHANG)) > 0;) {
       if (ended != child) continue;
       exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     }

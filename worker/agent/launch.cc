@@ -5,10 +5,10 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/home.h"
 #include "common/space.h"
 #include "common/status.h"
 #include "google/protobuf/json/json.h"
-#include "worker/agent/machine.h"
 
 namespace lineal {
 namespace {
@@ -60,6 +60,7 @@ absl::StatusOr<Launch> PrepareLaunch(const worker::v1::Job& job, const Params& p
     env.insert(absl::StrSplit(*entry, absl::MaxSplits('=', 1)));
   }
   env.erase("LINEAL_TOKEN");
+  env.erase("LINEAL_TOKEN_FILE");
   for (const std::string& name : spec.secrets()) {
     if (!env.contains(name)) {
       return Refused("The secret ", name, " is not set in the environment of the worker on ",

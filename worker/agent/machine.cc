@@ -76,12 +76,6 @@ std::vector<Gpu> FindGpus() {
   return gpus;
 }
 
-std::string HostName() {
-  char name[256] = {};
-  gethostname(name, sizeof name - 1);
-  return name;
-}
-
 int64_t AnonymousMemoryBytes(pid_t pid) {
   int64_t size = 0, resident = 0, shared = 0;
   std::istringstream(ReadFile(absl::StrCat("/proc/", pid, "/statm")).value_or("")) >> size >>

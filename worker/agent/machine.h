@@ -24,8 +24,6 @@ struct Gpu {
 // Where CUDA_VISIBLE_DEVICES is set already, as by Slurm, they are the ones that it names.
 std::vector<Gpu> FindGpus();
 
-std::string HostName();
-
 // A process's resident memory that is not a file's; 0 if it has gone.
 int64_t AnonymousMemoryBytes(pid_t pid);
 

@@ -139,11 +139,10 @@ absl::Status RunSession(const Endpoint& endpoint, const SessionOptions& options,
   if (!read_all.WaitForNotificationWithTimeout(kFarewellTimeout)) context->TryCancel();
   writer.join();
   reader.join();
-  const absl::Status status = FromGrpc(stream->Finish());
+  absl::Status status = FromGrpc(stream->Finish());
   if (stop.stop_requested()) return absl::OkStatus();
-  return absl::IsUnauthenticated(status)
-             ? status
-             : absl::UnavailableError("No connection to the scheduler at " + endpoint.address);
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) return status;
+  return absl::UnavailableError("No connection to the scheduler at " + endpoint.address);
 }
 
 }  // namespace lineal

@@ -48,8 +48,9 @@ class Client:
 
     Args:
         home: The data folder. Default: $LINEAL_HOME, or "lineal" in the user's data folder.
-        address: HOST:PORT of a scheduler, on loopback.
-        token: Its token. Default: $LINEAL_TOKEN, or the data folder's.
+        address: HOST:PORT of a scheduler on loopback, or in place of a join token's.
+        token: Its token, or a join token, which also names a scheduler on another machine.
+            Default: that in $LINEAL_TOKEN_FILE, $LINEAL_TOKEN, or the data folder's.
     """
 
     def __init__(
@@ -280,7 +281,7 @@ class Client:
     ) -> Study:
         if self._scheduler.address:
             raise LinealError(
-                f"{command}() trains in a data folder; with `address`, submit instead"
+                f"{command}() trains in a data folder; for another scheduler, submit instead"
             )
         options = ["--restart"] * restart + [f"--slots={slots}"] * (slots is not None)
         with self._scheduler.start(command, *options, *arguments) as process:

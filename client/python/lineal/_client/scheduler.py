@@ -1,5 +1,6 @@
 """Reaches a scheduler, over gRPC and through the `lineal` program."""
 
+import base64
 import fcntl
 import ipaddress
 import os
@@ -37,8 +38,15 @@ class Scheduler:
     def __init__(self, home: Path | None, address: str | None, token: str | None) -> None:
         data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
         self.home = Path(home or os.environ.get("LINEAL_HOME") or Path(data, "lineal")).absolute()
-        self.address = address and _on_loopback(address)
-        self._token = token or os.environ.get("LINEAL_TOKEN", "")
+        file = os.environ.get("LINEAL_TOKEN_FILE")
+        given = token or (Path(file).read_text() if file else os.environ.get("LINEAL_TOKEN", ""))
+        self._given = given.strip()
+        # A join token is SECRET@HOST:PORT, and then #pin= or #ca= with certificates in base64url.
+        front, _, self._trust = self._given.partition("#")
+        self._token, _, self._joined = front.partition("@")
+        self.address = address or self._joined
+        if address and not self._joined:
+            self.address = _on_loopback(address)
 
     def is_running(self) -> bool:
         return self._live_address() is not None
@@ -54,10 +62,11 @@ class Scheduler:
     def start(self, command: str, *arguments: str) -> "subprocess.Popen[str]":
         """Starts a command of the `lineal` program, with pipes for all its streams."""
         target = [f"--scheduler={self.address}"] if self.address else []
+        ours = {"LINEAL_HOME": str(self.home), "LINEAL_TOKEN": self._given, "LINEAL_TOKEN_FILE": ""}
         try:
             return subprocess.Popen(
                 ["lineal", command, *target, *arguments],
-                env=os.environ | {"LINEAL_HOME": str(self.home), "LINEAL_TOKEN": self._token},
+                env=os.environ | ours,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -96,6 +105,15 @@ class Scheduler:
                 f"{self.home} holds no token. Pass the scheduler's as `token`, or set LINEAL_TOKEN."
             ) from None
 
+    def _open(self, address: str) -> grpc.Channel:
+        if not self._joined:
+            return grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        kind, _, encoded = self._trust.partition("=")
+        trusted = base64.urlsafe_b64decode(encoded + "==") or None
+        pinned = (("grpc.ssl_target_name_override", "lineal"),) if kind == "pin" else ()
+        credentials = grpc.ssl_channel_credentials(trusted)
+        return grpc.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, *pinned))
+
     @contextmanager
     def _connect(self) -> Iterator[tuple[StudyServiceStub, list[tuple[str, str]]]]:
         with ExitStack() as held:
@@ -107,7 +125,7 @@ class Scheduler:
                 held.callback(server.kill)
                 assert server.stdout
                 address, token = (server.stdout.readline() or finish(server)).split()
-            channel = held.enter_context(grpc.insecure_channel(address, _CHANNEL_OPTIONS))
+            channel = held.enter_context(self._open(address))
             try:
                 yield StudyServiceStub(channel), [("authorization", f"Bearer {token}")]
             except grpc.RpcError as error:
@@ -132,6 +150,6 @@ def _on_loopback(address: str) -> str:
     except ValueError:
         pass
     raise LinealError(
-        f"{address!r} is not HOST:PORT on loopback. Traffic is not encrypted, so the host must be "
-        "127.0.0.1, localhost or [::1]; reach another machine through an SSH tunnel."
+        "The address is not HOST:PORT on loopback, so `token` must be a join token: the text of "
+        "submit.join or read.join in the scheduler's data folder."
     )
