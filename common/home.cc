@@ -19,10 +19,6 @@ absl::StatusOr<std::string> ReadWord(const fs::path& path) {
 
 }  // namespace
 
-std::string RoleName(Role role) {
-  return role == Role::kSubmit ? "submit" : role == Role::kWorker ? "worker" : "read";
-}
-
 std::string HostName() {
   char name[256] = {};
   gethostname(name, sizeof name - 1);

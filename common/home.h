@@ -9,12 +9,13 @@
 
 namespace lineal {
 
-// What a token allows: all that users do, being a worker, or only reading.
-enum class Role { kSubmit, kWorker, kRead };
+// What a token allows: all that users do, being a worker, only reading, or only the dashboard.
+enum class Role { kSubmit, kWorker, kRead, kDashboard };
+inline constexpr std::string_view kRoleNames[] = {"submit", "worker", "read", "dashboard"};
+// Those that gRPC knows.
 inline constexpr Role kRoles[] = {Role::kSubmit, Role::kWorker, Role::kRead};
 
-// "submit", "worker" or "read".
-std::string RoleName(Role role);
+inline std::string RoleName(Role role) { return std::string(kRoleNames[static_cast<int>(role)]); }
 
 // The data folder of one scheduler.
 struct Home {

@@ -96,7 +96,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartDashboard(const Arguments& argu
   if (arguments.no_dashboard) return nullptr;
   const DashboardSource source{Home::FromEnvironment(), ListWorkers};
   // In a folder that can only be read, a token lasts as long as this process.
-  const std::string spare = source.home.KeepToken(Role::kRead).ok() ? "" : RandomHex(32);
+  const std::string spare = source.home.KeepToken(Role::kDashboard).ok() ? "" : RandomHex(32);
   const auto token = [home = source.home, spare](Role role) {
     return home.ReadToken(role).value_or(spare);
   };
@@ -124,7 +124,7 @@ absl::Status DashboardCommand(const Arguments& arguments) {
 
 absl::Status RotateCommand(const Arguments& arguments) {
   const Home home = Home::FromEnvironment();
-  const Role role = *std::ranges::find(kRoles, arguments.role, RoleName);
+  const Role role = static_cast<Role>(std::ranges::find(kRoleNames, arguments.role) - kRoleNames);
   LINEAL_RETURN_IF_ERROR(home.RotateToken(role));
   std::cout
       << "The old " << arguments.role << " token is refused from now on. The new one is in "

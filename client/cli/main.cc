@@ -149,7 +149,7 @@ class Parser {
     Add("rotate", RotateCommand, "Replace a token of this machine's scheduler", "worker")
         .add_option("ROLE", a_.role, "Which token")
         ->required()
-        ->check(CLI::IsMember({"submit", "worker", "read"}));
+        ->check(CLI::IsMember({"submit", "worker", "read", "dashboard"}));
     scheduler
         .add_option("--lease-timeout", a_.lease_timeout_seconds,
                     "Seconds until a silent worker's segments go to others (default: 30)")

@@ -17,6 +17,8 @@ namespace {
 // So many different trials fail before a study without any result is given up. Fewer might all
 // have drawn bad values.
 constexpr int kTrialsBeforeHopeless = 8;
+// How often the time is stored while nothing else changes.
+constexpr double kClockSeconds = 5;
 constexpr int kMaxNotes = 100;
 // Until a trial has reported the real number.
 constexpr int64_t kGuessedStepsPerEpoch = 1000;
@@ -337,7 +339,9 @@ void StudyRun::Advance(absl::Time now) {
 
 void StudyRun::Tick(absl::Time now) {
   if (HasEnded(study_)) return;
+  const double stored = std::floor(study_.active_seconds() / kClockSeconds);
   CountTime(now);
+  changed_ |= study_.active_seconds() >= (stored + 1) * kClockSeconds;
   const std::string why = StopByTime(study_);
   if (!why.empty()) End(v1::Study::STATE_FINISHED, why, now);
 }

@@ -98,7 +98,7 @@ class HttpServer::Parts {
     if (host.find(':') != host.npos) host = absl::StrCat("[", host, "]");
     // A browser keeps what follows the "#" to itself, so no proxy logs the token.
     return absl::StrCat(scheme(), host, ":", port_, "/#/", study.empty() ? "" : "study/", study,
-                        "?token=", options_.token(Role::kRead));
+                        "?token=", options_.token(Role::kDashboard));
   }
 
  private:
@@ -173,7 +173,7 @@ class HttpServer::Parts {
       if (asset.path != request.path) continue;
       return response.set_content(asset.bytes.data(), asset.bytes.size(), asset.type);
     }
-    if (!Carries(request, options_.token(Role::kRead)) &&
+    if (!Carries(request, options_.token(Role::kDashboard)) &&
         !Carries(request, options_.token(Role::kSubmit))) {
       response.set_header("WWW-Authenticate", "Bearer");
       return Refuse(response, httplib::Unauthorized_401, "The token is missing or wrong.");

@@ -22,8 +22,9 @@ class HttpServer {
     // PEM files. With them it serves TLS; without them, only loopback.
     std::string certificate;
     std::string key;
-    // Asked at each request; empty if there is none. The read and the submit token are accepted. A
-    // link gets passed around and lands in logs, so it has the one that cannot run code.
+    // Asked at each request; empty if there is none. The dashboard's and the submit token are
+    // accepted. A link gets passed around and lands in logs, so it has the one that cannot run
+    // code.
     std::function<std::string(Role)> token;
     // From the path after /api/ to JSON. It is called on several threads.
     std::function<absl::StatusOr<std::string>(const std::string& name, const QueryString&)> answer;
@@ -32,7 +33,7 @@ class HttpServer {
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Options options);
   ~HttpServer();
 
-  // The address of a study, or of the list of them, with the read token.
+  // The address of a study, or of the list of them, with the dashboard's token.
   std::string Link(const std::string& study) const;
 
  private:

@@ -34,8 +34,8 @@ def test_the_link_has_a_token_that_cannot_steer_the_scheduler(lineal):
     token = (lineal.home / "token").read_text()
     assert site.request("/api/studies").status == 200
     assert site.request("/api/studies", Authorization=f"Bearer {token}").status == 200
-    assert site.token == (lineal.home / "read-token").read_text() != token
-    assert (lineal.home / "read-token").stat().st_mode & 0o777 == 0o600
+    assert site.token == (lineal.home / "dashboard-token").read_text() != token
+    assert (lineal.home / "dashboard-token").stat().st_mode & 0o777 == 0o600
     lineal.env["LINEAL_TOKEN"] = site.token
     assert "token" in lineal.refused("submit", toy_job(lineal))
 

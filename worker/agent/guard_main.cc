@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
+#include <string_view>
 
 namespace {
 
@@ -35,19 +38,9 @@ pid_t ParentOf(const char* pid) {
   return after_name == nullptr ? 0 : strtol(after_name + 3, nullptr, 10);
 }
 
-// Like waitpid for any child. LLVM's OpenMP, which PyTorch may use, keeps a file in shared memory
-// for each process, and removes it only at an orderly exit.
-pid_t Reap(int* status, int options) {
-  const pid_t pid = waitpid(-1, status, options);
-  char path[64];
-  snprintf(path, sizeof path, "/dev/shm/__KMP_REGISTERED_LIB_%d_%u", pid, getuid());
-  if (pid > 0) unlink(path);
-  return pid;
-}
-
 // As a subreaper, this process inherits the children of each one that it kills.
 void KillDescendants() {
-  while (Reap(nullptr, WNOHANG) >= 0) {
+  while (waitpid(-1, nullptr, WNOHANG) >= 0) {
     DIR* const processes = opendir("/proc");
     if (processes == nullptr) return;
     while (const dirent* entry = readdir(processes)) {
@@ -55,8 +48,27 @@ void KillDescendants() {
       if (pid > 0 && ParentOf(entry->d_name) == getpid()) kill(pid, SIGKILL);
     }
     closedir(processes);
-    Reap(nullptr, 0);
+    waitpid(-1, nullptr, 0);
   }
+}
+
+// LLVM's OpenMP, which PyTorch may use, keeps a file in shared memory for each process, and removes
+// it only at an orderly exit. This removes those of processes that have come and gone since
+// `start`.
+void RemoveOpenMpFiles(time_t start) {
+  DIR* const folder = opendir("/dev/shm");
+  if (folder == nullptr) return;
+  constexpr std::string_view kPrefix = "__KMP_REGISTERED_LIB_";
+  while (const dirent* entry = readdir(folder)) {
+    struct stat file;
+    if (std::string_view(entry->d_name).starts_with(kPrefix) &&
+        fstatat(dirfd(folder), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+        file.st_uid == getuid() && file.st_mtime >= start &&
+        getpgid(strtol(entry->d_name + kPrefix.size(), nullptr, 10)) < 0) {
+      unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+  }
+  closedir(folder);
 }
 
 }  // namespace
@@ -73,6 +85,7 @@ int main(int argc, char** argv) {
   sigprocmask(SIG_BLOCK, &all, &usual);
   const int signals = signalfd(-1, &all, SFD_CLOEXEC);
 
+  const time_t start = time(nullptr);
   const pid_t child = fork();
   if (child <= 0) {
     if (child == 0) {
@@ -91,11 +104,12 @@ int main(int argc, char** argv) {
     signalfd_siginfo signal;
     if (watched[1].revents != 0 && read(signals, &signal, sizeof signal) < 0) break;
     int status;
-    for (pid_t ended; (ended = Reap(&status, WNOHANG)) > 0;) {
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended != child) continue;
       exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     }
   }
   KillDescendants();
+  RemoveOpenMpFiles(start);
   return exit_code < 0 ? 128 + SIGKILL : exit_code;
 }
