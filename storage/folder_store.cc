@@ -2,12 +2,20 @@
 
 #include <fcntl.h>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 
 namespace lineal {
 namespace {
 
 constexpr size_t kMaxManifestBytes = 64 << 20;
+
+// A digest, a draft or trash. The root may be a link to a folder that also holds a user's files.
+bool IsOurName(std::string_view name) {
+  const bool passing = absl::ConsumePrefix(&name, "draft-") || absl::ConsumePrefix(&name, "trash-");
+  return name.size() == (passing ? 16 : 32) && std::ranges::all_of(name, absl::ascii_isxdigit);
+}
 
 absl::Status SyncAll(const StoredFolder& folder, const v1::Manifest& manifest) {
   // In reverse order, a folder's contents come before it.
@@ -50,7 +58,7 @@ std::vector<FolderRef> FolderStore::Recover(const std::set<std::string>& digests
   for (const fs::path& path : paths) {
     if (digests.contains(path.filename())) {
       kept.push_back(Track(path.filename()));
-    } else {
+    } else if (IsOurName(path.filename().native())) {
       Discard(path);
     }
   }

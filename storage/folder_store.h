@@ -39,7 +39,7 @@ class FolderStore {
   FolderStore(fs::path root, Durability durability);
   ~FolderStore();
 
-  // Takes up the given folders from an earlier life, and deletes everything else under the root.
+  // Takes up the given folders from an earlier life, and deletes the others that it left.
   std::vector<FolderRef> Recover(const std::set<std::string>& digests);
 
   // Its files() is an empty folder.

@@ -63,6 +63,18 @@ Sqlite::~Sqlite() {
   sqlite3_close(db_);
 }
 
+absl::Status Sqlite::CopyTo(const fs::path& path) {
+  LINEAL_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> copy, Open(path, Mode::kWrite));
+  sqlite3_backup* const backup = sqlite3_backup_init(copy->db_, "main", db_, "main");
+  if (backup == nullptr) {
+    copy->Check(sqlite3_errcode(copy->db_));
+  } else {
+    copy->Check(sqlite3_backup_step(backup, -1));
+    copy->Check(sqlite3_backup_finish(backup));
+  }
+  return copy->status();
+}
+
 void Sqlite::RunScript(const std::string& sql) {
   if (status_.ok()) Check(sqlite3_exec(db_, sql.c_str(), nullptr, nullptr, nullptr));
 }

@@ -84,6 +84,9 @@ class Sqlite {
   // Any number of statements, without values.
   void RunScript(const std::string& sql);
 
+  // Writes the database, as the open transaction sees it, to a new file.
+  absl::Status CopyTo(const fs::path& path);
+
   const absl::Status& status() const { return status_; }
 
  private:

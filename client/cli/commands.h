@@ -77,7 +77,7 @@ struct Arguments {
 using Command = absl::Status(const Arguments&);
 
 Command RunCommand, ReplayCommand, SubmitCommand;
-Command SchedulerCommand, WorkerCommand, RotateCommand, ServeQueriesCommand;
+Command SchedulerCommand, WorkerCommand, RotateCommand, BackupCommand, ServeQueriesCommand;
 Command PauseCommand, ResumeCommand, ExtendCommand, CancelCommand, DeleteCommand, WatchCommand;
 Command ListCommand, StatusCommand, TrialsCommand, DecisionsCommand, LogsCommand;
 Command HistoryCommand, ScheduleCommand, BestCommand;

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "scheduler/dashboard/answers.h"
 #include "scheduler/server/scheduler.h"
+#include "storage/backup.h"
 #include "storage/queries.h"
 
 namespace lineal {
@@ -119,6 +120,15 @@ absl::Status DashboardCommand(const Arguments& arguments) {
   PrintLink(dashboard.get(), arguments.study);
   std::cout << "Ctrl-C stops it.\n" << std::flush;
   WaitFor(stop);
+  return absl::OkStatus();
+}
+
+absl::Status BackupCommand(const Arguments& arguments) {
+  const fs::path target =
+      fs::absolute(fs::path(arguments.output) / "").lexically_normal().parent_path();
+  LINEAL_RETURN_IF_ERROR(BackUp(Home::FromEnvironment(), target));
+  std::cout << "Backed up. To restore it, use it or a copy as LINEAL_HOME="
+            << ShellWord(target.native()) << "\n";
   return absl::OkStatus();
 }
 

@@ -74,8 +74,9 @@ class Parser {
     CLI::App& app = *app_.add_subcommand(name, description);
     app.footer("Example: lineal " + name + " " + example);
     app.callback([this, command] { command_ = command; });
-    if (command != RunCommand && command != SchedulerCommand && command != RotateCommand &&
-        command != DashboardCommand) {
+    constexpr Command* kLocal[] = {RunCommand, SchedulerCommand, DashboardCommand, RotateCommand,
+                                   BackupCommand};
+    if (std::ranges::count(kLocal, command) == 0) {
       app.add_option("--scheduler", a_.scheduler,
                      "HOST:PORT of the scheduler (default: the join token's, or this machine's)");
       app.add_option(
@@ -146,6 +147,10 @@ class Parser {
     scheduler
         .add_option("--tls-ca", a_.tls_ca, "Its authority, if clients' systems do not trust it")
         ->needs(certificate);
+    Add("backup", BackupCommand, "Copy this machine's data folder, even while it is in use",
+        "/backups/monday")
+        .add_option("DIR", a_.output, "A folder that does not exist yet")
+        ->required();
     Add("rotate", RotateCommand, "Replace a token of this machine's scheduler", "worker")
         .add_option("ROLE", a_.role, "Which token")
         ->required()

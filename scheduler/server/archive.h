@@ -14,7 +14,7 @@ namespace lineal {
 // The scheduler's durable checkpoints and snapshots, kept in step with the database. Thread-safe.
 class Archive {
  public:
-  // `holds` are the database's. Everything else under `root` is deleted.
+  // `holds` are the database's. The store's other folders under `root` are deleted.
   Archive(const fs::path& root, const std::vector<std::string>& holds);
   ~Archive();
 

@@ -8,15 +8,16 @@ from playwright.sync_api import sync_playwright
 
 NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+PATH = os.environ.get("LINEAL_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
+MISSING = "This needs Chromium, on PATH or named by $LINEAL_CHROMIUM. conda-forge does not have it."
 VIEWPORT = {"width": 1440, "height": 900}
 
 
 @contextmanager
 def chromium():
-    path = os.environ.get("LINEAL_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
-    assert path, "The dashboard's tests need Chromium, on PATH or named by $LINEAL_CHROMIUM."
+    assert PATH, MISSING
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=PATH, args=FLAGS)
 
 
 def wait_until_drawn(page):

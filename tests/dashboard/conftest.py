@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from tests.dashboard.browser import VIEWPORT, chromium
+from tests.dashboard.browser import MISSING, PATH, VIEWPORT, chromium
 from tests.dashboard.toy import Site, finished_toy, toy_job
 
 
@@ -21,6 +23,8 @@ def site(toy):
 
 @pytest.fixture(scope="module")
 def browser():
+    if not PATH and not os.environ.get("CI"):
+        pytest.skip(MISSING)
     with chromium() as started:
         yield started
 

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import signal
 import stat
 import subprocess
@@ -121,6 +122,29 @@ def test_running_attempt_is_visible_live_with_its_output(lineal):
     wait_for(lambda: follower.log.read_text() == "[0] halfway\n")
     release(lineal)
     assert follower.wait() == 0
+
+
+def test_backups_of_a_running_study_go_on_to_the_same_end(lineal, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "disk" / "mine.txt").touch()
+    lineal.home.mkdir()
+    (lineal.home / "archive").symlink_to(tmp_path / "disk")
+    path = job(lineal, step='if step == 99: hold("held")', steps=100, perturbation_interval=2)
+    run = lineal.start("run", path)
+    wait_for(lambda: notes(lineal, "starts"))
+    for name in "abc":
+        lineal("backup", f"{tmp_path / name}/")
+    assert "exists" in lineal.refused("backup", tmp_path / "a")
+    release(lineal)
+    assert run.wait() == 0
+    expected = histories(lineal)
+    assert (tmp_path / "disk" / "mine.txt").exists()
+    shutil.rmtree(tmp_path / "disk")
+    for name in "abc":
+        lineal.env["LINEAL_HOME"] = str(tmp_path / name)
+        assert lineal.status("study")["state"] == "running"
+        lineal("run", path)
+        assert histories(lineal) == expected
 
 
 def test_pause_resume_cancel_and_delete(lineal):
