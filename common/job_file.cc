@@ -303,12 +303,17 @@ class Reader {
 absl::StatusOr<v1::StudySpec> ParseJob(std::string_view text, std::string_view source,
                                        const std::filesystem::path& job_dir) {
   if (text.size() > kMaxJobBytes) return Invalid(source, ": a job may be at most 1 MiB");
+  // Text that is copied from a page may have one, and nobody can see it.
+  const char* hint =
+      absl::StrContains(text, "\u00a0")
+          ? " (The file holds a no-break space, which YAML does not take for a space.)"
+          : "";
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(std::string(text));
+    documents = YAML::LoadAll(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
   } catch (const YAML::Exception& error) {
     return Invalid(source, ":", error.mark.line + 1,
-                   ": not valid YAML or JSON: ", ToUtf8(error.msg));
+                   ": not valid YAML or JSON: ", ToUtf8(error.msg), hint);
   }
   const auto filled = [](const YAML::Node& document) { return !document.IsNull(); };
   const auto jobs = std::ranges::count_if(documents, filled);
@@ -320,7 +325,7 @@ absl::StatusOr<v1::StudySpec> ParseJob(std::string_view text, std::string_view s
   if (status.ok()) status = NormalizeSpec(job_dir, spec);
   if (status.ok()) return spec;
   const int line = reader.LineOf(status.message());
-  return Invalid(source, line > 0 ? absl::StrCat(":", line) : "", ": ", status.message());
+  return Invalid(source, line > 0 ? absl::StrCat(":", line) : "", ": ", status.message(), hint);
 }
 
 }  // namespace lineal

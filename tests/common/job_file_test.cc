@@ -33,6 +33,7 @@ TEST(JobFile, ErrorNamesFileLineKeyCauseAndSpelling) {
       {"baseline: {values: {learning_rat: 1}}", "Did you mean \"learning_rate\"?"},
       {"space: {x: {choice: [a]}}\nbaseline: {values: {x: b}}", "\"b\" is not among"},
       {"secrets: [TOKEN=abc]", "\"TOKEN\" must be just the name"},
+      {"seed:\u00a01", "no-break space"},
       {"a: [", "not valid YAML"},
       {"---\nname: other", "more than one job"},
   };
@@ -51,6 +52,7 @@ TEST(JobFile, FileAsPeopleTypeItEqualsTheCleanOne) {
       absl::StrReplaceAll(clean, {{"1000", "\"1e3\""}, {"0.00001", "'1.0E-5'"}}),
       "x-rate: &rate {uniform: [1e-5, 1]}\n" +
           JobText("steps: 1000\nspace: {learning_rate: *rate}"),
+      absl::StrReplaceAll(clean, {{"\n", "\r"}}),
       "---\n# A comment.\n" + clean + "...\n",
       R"({"name": "study", "command": ["train"], "metric": "score", "mode": "min", "steps": 1000,
           "space": {"learning_rate": {"uniform": [1e-05, 1.0]}}})",
