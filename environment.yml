@@ -12,6 +12,7 @@ dependencies:
   - libtorch=2.10.0=cpu_mkl*
   - mkl=2025.3
   - onednn=3.13=omp*
+  - libhwy=1
   - libgrpc=1.80
   - libprotobuf=6.33.5
   - libabseil=20260107

@@ -1,11 +1,13 @@
 #include "common/trainer_spec.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -17,6 +19,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+// The multiplications in a forward pass that make a step's fixed costs small beside them.
+constexpr double kFillsCore = 1 << 21;
+constexpr double kFillsGpu = 1 << 30;
+constexpr double kMaxFused = 8;
 
 // A hyperparameter that the trainer applies. Its values must lie in [low, limit).
 struct Known {
@@ -31,6 +38,7 @@ constexpr Known kKnown[] = {
     {.name = "learning_rate"},
     {.name = "weight_decay"},
     {.name = "warmup_steps"},
+    {.name = "max_grad_norm"},
     {.name = "beta1", .limit = 1},
     {.name = "beta2", .limit = 1},
     {.name = "dropout", .limit = 1},
@@ -52,13 +60,18 @@ absl::Status NormalizeWord(std::string_view key, std::string& word,
   return Invalid(key, "the trainer does not know \"", word, "\".", DidYouMean(word, valid));
 }
 
-absl::Status NormalizePath(std::string_view key, const fs::path& job_dir, std::string& text) {
+absl::Status NormalizePath(std::string_view key, const fs::path& job_dir, std::string& text,
+                           bool or_folder = false) {
   if (text.empty()) return absl::OkStatus();
   if (job_dir.empty() && fs::path(text).is_relative()) {
     return Invalid(key, "must be an absolute path when the job is not read from a file");
   }
   std::error_code error;
   const fs::path path = fs::absolute(job_dir / text, error);
+  if (or_folder && fs::is_directory(path, error)) {
+    text = fs::canonical(path, error).string();
+    return absl::OkStatus();
+  }
   if (!fs::is_regular_file(path, error)) return Invalid(key, "there is no file ", path.string());
   // Only the folder is resolved: the file may be a link into a cache with meaningless names.
   text = (fs::canonical(path.parent_path(), error) / path.filename()).string();
@@ -66,11 +79,16 @@ absl::Status NormalizePath(std::string_view key, const fs::path& job_dir, std::s
 }
 
 absl::Status NormalizeData(const fs::path& job_dir, v1::TrainerSpec& trainer) {
-  if (trainer.data().empty()) return Invalid("trainer.data", "is required: a CSV or IDX file");
+  if (trainer.data().empty()) return Invalid("trainer.data", "is required");
+  const bool text = trainer.model() == "gpt";
+  if (trainer.model() == "convnet" && trainer.labels().empty()) {
+    return Invalid("trainer.labels", "is required: `convnet` takes IDX or .npy files");
+  }
   const bool idx = !trainer.labels().empty();
   const bool own_validation = !trainer.validation_data().empty();
   if (idx && !trainer.target().empty()) {
-    return Invalid("trainer.target", "names a CSV column, but `labels` says that the data is IDX");
+    return Invalid("trainer.target",
+                   "names a CSV column, but `labels` says that the data is not CSV");
   }
   if (trainer.validation_labels().empty() == (idx && own_validation)) {
     return Invalid("trainer.validation_labels",
@@ -85,43 +103,78 @@ absl::Status NormalizeData(const fs::path& job_dir, v1::TrainerSpec& trainer) {
   } else if (!(trainer.validation_fraction() > 0 && trainer.validation_fraction() < 1)) {
     return Invalid("trainer.validation_fraction", "must be above 0 and below 1");
   }
-  absl::Status status = NormalizePath("trainer.data", job_dir, *trainer.mutable_data());
+  absl::Status status = NormalizePath("trainer.data", job_dir, *trainer.mutable_data(), text);
   status.Update(NormalizePath("trainer.labels", job_dir, *trainer.mutable_labels()));
   status.Update(
-      NormalizePath("trainer.validation_data", job_dir, *trainer.mutable_validation_data()));
+      NormalizePath("trainer.validation_data", job_dir, *trainer.mutable_validation_data(), text));
+  status.Update(NormalizePath("trainer.init_weights", job_dir, *trainer.mutable_init_weights()));
   status.Update(
       NormalizePath("trainer.validation_labels", job_dir, *trainer.mutable_validation_labels()));
   return status;
 }
 
+bool IsSearched(const v1::StudySpec& spec, const std::string& name) {
+  return spec.space().contains(name) && !spec.space().at(name).has_constant();
+}
+
+bool VariesInShape(const v1::StudySpec& spec) {
+  return IsSearched(spec, "batch_size") || IsSearched(spec, "width") || IsSearched(spec, "depth");
+}
+
+// Checks a whole-number setting. Unless `space` has it, its default is `fallback`, where 0 is none.
+absl::Status NormalizeSize(const std::string& name, int fallback, v1::StudySpec& spec) {
+  v1::TrainerSpec* trainer = spec.mutable_trainer();
+  const google::protobuf::Reflection* fields = v1::TrainerSpec::GetReflection();
+  const auto* field = v1::TrainerSpec::descriptor()->FindFieldByName(name);
+  const bool in_space = spec.space().contains(name);
+  if (!fields->HasField(*trainer, field)) {
+    if (fallback > 0 && !in_space) fields->SetInt32(trainer, field, fallback);
+    return absl::OkStatus();
+  }
+  if (in_space) return Invalid("trainer." + name, "has no effect when `space` has `", name, "`");
+  if (fields->GetInt32(*trainer, field) < 1)
+    return Invalid("trainer." + name, "must be at least 1");
+  return absl::OkStatus();
+}
+
+absl::Status NormalizeList(std::string_view key, const std::vector<int>& fallback,
+                           google::protobuf::RepeatedField<int32_t>& sizes) {
+  if (sizes.empty()) sizes.Assign(fallback.begin(), fallback.end());
+  if (std::ranges::min(sizes) < 1) return Invalid(key, "every size must be at least 1");
+  return absl::OkStatus();
+}
+
 absl::Status NormalizeSizes(v1::StudySpec& spec) {
   v1::TrainerSpec& trainer = *spec.mutable_trainer();
-  if (spec.space().contains("width") || spec.space().contains("depth")) {
-    if (!trainer.hidden().empty()) {
-      return Invalid("trainer.hidden", "has no effect when `space` has `width` or `depth`");
-    }
+  absl::Status status;
+  const auto size = [&](const std::string& name, int fallback) {
+    status.Update(NormalizeSize(name, fallback, spec));
+  };
+  if (trainer.model() == "gpt") {
+    size("width", 128);
+    size("depth", 4);
+    size("heads", 4);
+    size("context", 64);
+  } else if (trainer.model() == "convnet") {
+    size("depth", 1);
+    status.Update(NormalizeList("trainer.channels", {16, 32, 64}, *trainer.mutable_channels()));
+  } else if (!trainer.has_width() && !trainer.has_depth() && !spec.space().contains("width") &&
+             !spec.space().contains("depth")) {
+    status.Update(NormalizeList("trainer.hidden", {128, 128}, *trainer.mutable_hidden()));
   } else if (trainer.hidden().empty()) {
-    trainer.mutable_hidden()->Resize(2, 128);
-  } else if (std::ranges::min(trainer.hidden()) < 1) {
-    return Invalid("trainer.hidden", "every size must be at least 1");
+    size("width", 128);
+    size("depth", 2);
+  } else {
+    return Invalid("trainer.hidden", "has no effect beside `width` or `depth`");
   }
-
-  if (spec.space().contains("batch_size")) {
-    if (trainer.has_batch_size()) {
-      return Invalid("trainer.batch_size", "has no effect when `space` has `batch_size`");
-    }
-    const bool in_epochs = spec.has_epochs() || spec.space().contains("epochs");
-    if (in_epochs && !spec.space().at("batch_size").has_constant()) {
-      return Invalid("space.batch_size",
-                     "can be searched only when the length is in `steps`, because trials are "
-                     "compared at equal steps");
-    }
-  } else if (!trainer.has_batch_size()) {
-    trainer.set_batch_size(64);
-  } else if (trainer.batch_size() < 1) {
-    return Invalid("trainer.batch_size", "must be at least 1");
+  size("batch_size", trainer.model() == "gpt" ? 12 : 64);
+  for (const char* name : {"micro_batch_size", "eval_batch_size", "fuse"}) size(name, 0);
+  if ((spec.has_epochs() || spec.space().contains("epochs")) && IsSearched(spec, "batch_size")) {
+    return Invalid("space.batch_size",
+                   "can be searched only when the length is in `steps`, because trials are "
+                   "compared at equal steps");
   }
-  return absl::OkStatus();
+  return status;
 }
 
 // The bounds or the listed values. A value that is not a number is NaN.
@@ -165,6 +218,72 @@ absl::Status CheckParameter(std::string_view section, const std::string& name,
   return absl::OkStatus();
 }
 
+// Refuses the settings that the model would ignore.
+absl::Status CheckApplicable(const v1::StudySpec& spec) {
+  const v1::TrainerSpec& trainer = spec.trainer();
+  const bool mlp = trainer.model() == "mlp";
+  const bool gpt = trainer.model() == "gpt";
+  const bool convnet = !mlp && !gpt;
+  const std::pair<std::string_view, bool> ignored[] = {
+      {"trainer.hidden", !mlp && !trainer.hidden().empty()},
+      {"trainer.fuse", !mlp && trainer.has_fuse()},
+      {"trainer.channels", !convnet && !trainer.channels().empty()},
+      {"trainer.width", convnet && trainer.has_width()},
+      {"space.width", convnet && spec.space().contains("width")},
+      {"trainer.heads", !gpt && trainer.has_heads()},
+      {"trainer.context", !gpt && trainer.has_context()},
+      {"trainer.labels", gpt && !trainer.labels().empty()},
+      {"trainer.target", gpt && !trainer.target().empty()},
+      {"trainer.task", gpt && trainer.task() == "regression"}};
+  for (const auto& [key, given] : ignored) {
+    if (given) return Invalid(key, "has no effect on the model \"", trainer.model(), "\"");
+  }
+  if (mlp && trainer.activation_checkpointing()) {
+    return Invalid("trainer.activation_checkpointing",
+                   "\"mlp\" cannot do that, since it keeps nothing but its layers' inputs");
+  }
+  if (trainer.has_loss_scale() &&
+      (trainer.precision() == "fp32" || trainer.precision() == "bf16")) {
+    return Invalid("trainer.loss_scale", "has no effect in ", trainer.precision());
+  }
+  if (trainer.has_loss_scale() && !(trainer.loss_scale() > 0 && trainer.loss_scale() < 1e38)) {
+    return Invalid("trainer.loss_scale", "must be above 0 and below 1e38");
+  }
+  return absl::OkStatus();
+}
+
+// Every value of a size: the setting, or what the space and the baseline state.
+std::vector<double> SizesOf(const v1::StudySpec& spec, const std::string& name, int setting) {
+  if (!spec.space().contains(name)) return {static_cast<double>(setting)};
+  const v1::Parameter& parameter = spec.space().at(name);
+  std::vector<double> values = StatedValues(parameter);
+  if (!parameter.int_().empty() && values.front() < values.back()) {
+    values.push_back(values.front() + (parameter.has_step() ? parameter.step() : 1));
+  }
+  if (spec.baseline().values().contains(name)) {
+    values.push_back(spec.baseline().values().at(name).number_value());
+  }
+  return values;
+}
+
+absl::Status CheckShape(const v1::StudySpec& spec) {
+  const v1::TrainerSpec& trainer = spec.trainer();
+  if (trainer.model() == "convnet" &&
+      std::ranges::min(SizesOf(spec, "depth", trainer.depth())) < 1) {
+    return Invalid("space.depth", "every value must be at least 1");
+  }
+  if (trainer.model() == "gpt") {
+    for (const double width : SizesOf(spec, "width", trainer.width())) {
+      if (std::fmod(width, trainer.heads()) == 0) continue;
+      return Invalid("trainer.heads", trainer.heads(), " does not divide the width ", width);
+    }
+  }
+  if (trainer.fuse() > 1 && VariesInShape(spec)) {
+    return Invalid("trainer.fuse", "must be 1 when `batch_size`, `width` or `depth` is searched");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckSearch(const v1::StudySpec& spec) {
   const std::string& task = spec.trainer().task();
   const bool regression = task == "regression";
@@ -194,15 +313,35 @@ absl::Status CheckSearch(const v1::StudySpec& spec) {
 
 absl::Status NormalizeTrainer(const fs::path& job_dir, v1::StudySpec& spec) {
   v1::TrainerSpec& trainer = *spec.mutable_trainer();
-  absl::Status status = NormalizeWord("trainer.model", *trainer.mutable_model(), {"mlp"});
+  absl::Status status =
+      NormalizeWord("trainer.model", *trainer.mutable_model(), {"mlp", "convnet", "gpt"});
   status.Update(
       NormalizeWord("trainer.task", *trainer.mutable_task(), {"classification", "regression"}));
-  status.Update(
-      NormalizeWord("trainer.precision", *trainer.mutable_precision(), {"auto", "fp32", "bf16"}));
+  status.Update(NormalizeWord("trainer.precision", *trainer.mutable_precision(),
+                              {"auto", "fp32", "bf16", "fp16"}));
+  status.Update(CheckApplicable(spec));
   status.Update(NormalizeData(job_dir, trainer));
   status.Update(NormalizeSizes(spec));
   status.Update(CheckSearch(spec));
-  return status;
+  return status.ok() ? CheckShape(spec) : status;
+}
+
+int FusedGroupSize(const v1::StudySpec& spec) {
+  const v1::TrainerSpec& trainer = spec.trainer();
+  if (trainer.has_fuse()) return trainer.fuse();
+  if (trainer.model() != "mlp" || VariesInShape(spec)) return 1;
+  std::vector<double> hidden(trainer.hidden().begin(), trainer.hidden().end());
+  if (hidden.empty()) {
+    hidden.assign(static_cast<size_t>(SizesOf(spec, "depth", trainer.depth()).front()),
+                  SizesOf(spec, "width", trainer.width()).front());
+  }
+  // The spec does not know the inputs, so they count as one more layer like the first.
+  double weights = 0;
+  for (size_t i = 0; i < hidden.size(); ++i) weights += hidden[i] * hidden[i == 0 ? 0 : i - 1];
+  const double products = weights * SizesOf(spec, "batch_size", trainer.batch_size()).front();
+  const double filled = products / (spec.resources().gpus() > 0 ? kFillsGpu : kFillsCore);
+  return static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(std::clamp(1 / filled, 1.0, kMaxFused))));
 }
 
 }  // namespace lineal

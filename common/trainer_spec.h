@@ -14,7 +14,7 @@ namespace lineal {
 absl::Status NormalizeTrainer(const std::filesystem::path& job_dir, v1::StudySpec& spec);
 
 // How many trials of a normalized spec train as one batched model.
-inline int FusedGroupSize(const v1::StudySpec&) { return 1; }
+int FusedGroupSize(const v1::StudySpec& spec);
 
 }  // namespace lineal
 

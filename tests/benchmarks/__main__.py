@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import adapters, client, dashboard, idle, mlp
+from tests.benchmarks import adapters, client, dashboard, idle, mlp, trainer
 from tests.benchmarks.report import describe
 from tests.benchmarks.runs import Scratch
 
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "frame": client.frame(),
     "dashboard": dashboard.opening(),
     "watching": dashboard.watching(),
+    **trainer.benchmarks(),
 }
 
 

@@ -1,10 +1,13 @@
 """Data files as people save them, and broken ones."""
 
 import gzip
+import io
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from tests.trainer.scripted_worker import TrainerFailed
 
@@ -18,6 +21,11 @@ def quoted(text):
 def idx(array, code=0x08):
     header = struct.pack(f">2xBB{array.ndim}I", code, array.ndim, *array.shape)
     return header + array.tobytes()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 IMAGES = np.random.default_rng(0).integers(0, 100, (200, 4, 5), np.uint8)
@@ -55,7 +63,51 @@ def test_csv_as_people_save_it_trains_like_the_clean_file(trainer, write):
         assert trainer(write(content)).train(3).files() == clean.files(), name
 
     headerless = trainer(write(CLEAN.split("\n", 1)[1])).train(3)
-    assert headerless.series == clean.series
+    assert headerless.series["loss"] == clean.series["loss"]
+
+
+def test_text_columns_and_missing_cells_become_the_inputs_that_the_checkpoint_describes(
+    trainer, write
+):
+    data = write("colour,size,y\nred,1,0\nblue,NA,1\n,5,1\nred,3,0\n")
+    validation = write("colour,size,y\nblue,,1\ngreen,7,0\n", "validation")
+    result = trainer(data, validation_data=validation).train(2)
+    names = ["colour=blue", "colour=red", "size", "size is missing"]
+    deviation = np.std([1, 5, 3])
+    assert result.data()["columns"] == names
+    assert result.data()["input_mean"] == [0, 0, 3, 0]
+    assert result.data()["input_scale"] == pytest.approx([1, 1, deviation, 1])
+
+    state = load_file(result.folder / "model.safetensors")
+    inputs = np.array([[1, 0, 0, 1], [0, 0, 4 / deviation, 0]])
+    hidden = np.maximum(inputs @ state["0.weight"].T + state["0.bias"], 0)
+    odds = np.exp(hidden @ state["2.weight"].T + state["2.bias"])
+    expected = -np.log(odds[[0, 1], [1, 0]] / odds.sum(1)).mean()
+    assert result.scores["raw"]["val_loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_npy_trains_like_idx_and_is_memory_mapped(trainer, write):
+    expected = trainer(write(idx(IMAGES)), labels=write(idx(LABELS), "labels")).train(3)
+    path = write(npy(IMAGES), "images.npy")
+    worker = trainer(path, labels=write(npy(LABELS.astype(np.int64)), "labels.npy"))
+    assert worker.train(3).files() == expected.files()
+    assert str(path) in Path(f"/proc/{worker.process.pid}/maps").read_text()
+
+
+def test_text_may_be_a_file_a_folder_or_token_ids(trainer, write, tmp_path):
+    gpt = {"model": "gpt", "width": 8, "depth": 1, "heads": 1, "context": 8}
+    expected = trainer(write(CLEAN), **gpt).train(2)
+    (tmp_path / "texts").mkdir()
+    write(CLEAN[:100], "texts/a")
+    write(gzip.compress(CLEAN[100:].encode()), "texts/b.gz")
+    write(b"\0\0\0\2", "texts/a.dat")
+    (tmp_path / "texts" / "link").symlink_to("a")
+    assert trainer(tmp_path / "texts", **gpt).train(2).files() == expected.files()
+
+    ids = write(npy(np.arange(301, dtype=np.uint16)), "ids.npy")
+    assert trainer(ids, **gpt).train(1).data() == {"vocabulary": 304, "context": 8}
+    assert "one window takes 9" in refusal(trainer(write("short", "short"), **gpt))
+    assert "token id -1" in refusal(trainer(write(npy(np.arange(-1, 99)), "bad.npy"), **gpt))
 
 
 def test_target_may_be_any_column_and_hold_any_text(trainer, write):
@@ -71,7 +123,9 @@ def test_target_may_be_any_column_and_hold_any_text(trainer, write):
         ("a,y\n", {}, "no examples follow"),
         ("Report\na,y\n1,2\n", {}, "line 1: expected the names of at least two columns"),
         ("a,y\r\n\r\n1,2\r\n1,2,3\r\n", {}, "line 4: has 3 values, but the first row has 2"),
-        ("a,b,y\n1,2,u\n1,,v\n", {}, 'line 3: "" in column "b" is a missing value'),
+        ("y,a,b\nu,1,2\nv,1\n", {"target": "y"}, "line 3: has 2 values, but the first row has 3"),
+        ("red,u\nblue,v\nred,v\n", {}, 'line 1: "red" names a column, and is also a value'),
+        ("id,y\n" + "".join(f"n{i},{i % 2}\n" for i in range(30)), {}, "20 different texts"),
         ("a,y\n1,NA\n", {}, 'line 2: "NA" in column "y" is a missing value'),
         ('a,y\n1,"u\nv"\n"1,200",v\n', {}, 'line 4: "1,200" in column "a" is not a plain'),
         ("a;y\n1,5;u\n1.200;v\n", {}, 'line 3: "1.200" in column "a" has another decimal mark'),
@@ -118,8 +172,11 @@ def test_idx_images_are_learnt(trainer, write, images):
         (idx(IMAGES), idx(LABELS[:-1]), "has 199 labels for the 200 examples"),
         (idx(LABELS), idx(IMAGES), "has 20 values per example"),
         (CLEAN, idx(LABELS), "is not an IDX file"),
+        (npy(IMAGES.T), idx(LABELS), "Fortran order"),
+        (npy(IMAGES.astype(np.float16)), idx(LABELS), 'has the type "<f2"'),
+        (npy(np.where(LABELS == 2, np.nan, 1)), idx(LABELS), "example 3 holds a value that is not"),
     ],
-    ids=["cut short", "too few labels", "swapped", "csv"],
+    ids=["cut short", "too few labels", "swapped", "csv", "fortran", "half", "nan"],
 )
-def test_bad_idx_is_refused_with_the_cause(trainer, write, images, labels, cause):
+def test_bad_array_is_refused_with_the_cause(trainer, write, images, labels, cause):
     assert cause in refusal(trainer(write(images), labels=write(labels, "labels")))

@@ -5,7 +5,11 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(LinealTrainer LANGUAGES CXX)
 endif()
 
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 # find_package(Torch) would also ask for the headers of protobuf, MKL and CUDA.
 find_path(TORCH_INCLUDE_DIR ATen/core/Tensor.h REQUIRED)
@@ -14,24 +18,65 @@ foreach(name torch torch_cpu c10)
 endforeach()
 
 # Only the sources of the last line include LibTorch.
-add_executable(lineal-trainer
-  checkpoint_files.cc connection.cc csv.cc csv_rows.cc data_file.cc dataset.cc idx.cc main.cc
-  sparse_product.cc
-  batches.cc lineage.cc mlp.cc product.cc trainer.cc)
-target_compile_features(lineal-trainer PRIVATE cxx_std_20)
-set_target_properties(lineal-trainer PROPERTIES CXX_SCAN_FOR_MODULES OFF)
-set_source_files_properties(sparse_product.cc PROPERTIES COMPILE_OPTIONS -O3)
+add_library(trainer_core OBJECT
+  checkpoint_files.cc connection.cc cuda_graph.cc diagnostics.cc params.cc progress.cc
+  cpu/attention.cc cpu/convolution.cc cpu/kernels.cc cpu/product.cc cpu/sparse_product.cc
+  cpu/tiled_product.cc cpu/tiles.cc data/data_file.cc
+  device.cc layers.cc learner.cc optimizer.cc pass.cc trainer.cc weights.cc)
+target_compile_features(trainer_core PUBLIC cxx_std_20)
+target_compile_options(trainer_core PRIVATE -fno-semantic-interposition)
+set_source_files_properties(cpu/kernels.cc cpu/sparse_product.cc cpu/tiled_product.cc cpu/tiles.cc
+  data/dataset.cc data/table.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+# Vectors must have a fixed size, and each further instruction set costs compile time.
+set(unused HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_RVV)
+list(JOIN unused + unused)
+target_compile_definitions(trainer_core PRIVATE "HWY_DISABLED_TARGETS=(${unused})")
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-target_include_directories(lineal-trainer PRIVATE ${root})
-target_include_directories(lineal-trainer SYSTEM PRIVATE ${TORCH_INCLUDE_DIR})
+set(torch_includes ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
+target_include_directories(trainer_core PUBLIC ${root})
+target_include_directories(trainer_core SYSTEM PUBLIC ${torch_includes})
 # No symbol of libtorch is used, but loading it is what brings in the CUDA kernels.
-target_link_libraries(lineal-trainer PRIVATE
-  -Wl,--push-state,--no-as-needed ${torch_LIBRARY} -Wl,--pop-state
-  ${torch_cpu_LIBRARY} ${c10_LIBRARY} nlohmann_json::nlohmann_json ZLIB::ZLIB)
+set(torch_libraries -Wl,--push-state,--no-as-needed ${torch_LIBRARY} -Wl,--pop-state
+  ${torch_cpu_LIBRARY} ${c10_LIBRARY})
+target_link_libraries(trainer_core PUBLIC
+  ${torch_libraries} hwy::hwy nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-# It speeds up the products on a CPU. A build for GPUs can do without.
+# It speeds up convolutions and some products on a CPU. A build for GPUs can do without.
 find_package(dnnl CONFIG QUIET)
 if(dnnl_FOUND)
-  set_source_files_properties(product.cc PROPERTIES COMPILE_DEFINITIONS LINEAL_ONEDNN)
-  target_link_libraries(lineal-trainer PRIVATE DNNL::dnnl)
+  target_sources(trainer_core PRIVATE cpu/onednn.cc)
+  target_link_libraries(trainer_core PUBLIC DNNL::dnnl)
+else()
+  target_sources(trainer_core PRIVATE cpu/no_onednn.cc)
 endif()
+
+# Only graphs need CUDA's headers. Without them, a GPU gets each pass's kernels one by one.
+find_library(torch_cuda_LIBRARY torch_cuda)
+find_path(CUDA_INCLUDE_DIR cuda_runtime_api.h
+  PATH_SUFFIXES targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include)
+if(torch_cuda_LIBRARY AND CUDA_INCLUDE_DIR)
+  find_library(c10_cuda_LIBRARY c10_cuda REQUIRED)
+  set_source_files_properties(cuda_graph.cc PROPERTIES
+    COMPILE_DEFINITIONS LINEAL_CUDA COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")
+  target_link_libraries(trainer_core PUBLIC ${torch_cuda_LIBRARY} ${c10_cuda_LIBRARY})
+endif()
+
+add_executable(lineal-trainer
+  data/array_files.cc data/corpus.cc data/csv.cc data/csv_rows.cc data/dataset.cc data/table.cc
+  main.cc models.cc)
+target_link_libraries(lineal-trainer PRIVATE trainer_core)
+
+# The same loop for users' models: `find_package(Lineal)` gives Lineal::trainer.
+add_library(lineal_trainer SHARED)
+target_compile_features(lineal_trainer INTERFACE cxx_std_20)
+target_include_directories(lineal_trainer SYSTEM INTERFACE ${torch_includes})
+target_link_libraries(lineal_trainer PRIVATE trainer_core INTERFACE ${torch_libraries})
+set_target_properties(lineal_trainer PROPERTIES EXPORT_NAME trainer INSTALL_RPATH_USE_LINK_PATH ON)
+add_dependencies(lineal-trainer lineal_trainer)
+install(TARGETS lineal_trainer EXPORT Lineal COMPONENT library LIBRARY DESTINATION lib
+  INCLUDES DESTINATION include include/lineal)
+install(FILES include/lineal/trainer.h DESTINATION include/lineal COMPONENT library)
+install(FILES job.h layers.h model.h params.h pass.h task.h
+  DESTINATION include/lineal/worker/trainer COMPONENT library)
+install(EXPORT Lineal NAMESPACE Lineal:: FILE LinealConfig.cmake DESTINATION lib/cmake/Lineal
+  COMPONENT library)

@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <stdexcept>
 #include <system_error>
 
 namespace lineal::trainer {
@@ -25,17 +24,16 @@ void Write(const std::filesystem::path& path, const std::vector<std::string_view
 
 void WriteText(const std::filesystem::path& path, std::string_view text) { Write(path, {text}); }
 
-void WriteSafetensors(const std::filesystem::path& path, const std::vector<NamedArray>& arrays,
+void WriteSafetensors(const std::filesystem::path& path, const StoredArrays& arrays,
                       const Metadata& metadata) {
   json header = {{"__metadata__", metadata}};
   std::vector<std::string_view> parts;
   size_t offset = 0;
-  for (const NamedArray& array : arrays) {
-    const size_t size = array.values.size_bytes();
-    header[array.name] = {
-        {"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {offset, offset + size}}};
-    parts.emplace_back(reinterpret_cast<const char*>(array.values.data()), size);
-    offset += size;
+  for (const auto& [name, array] : arrays) {
+    const size_t end = offset + array.bytes.size();
+    header[name] = {{"dtype", array.type}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
+    parts.push_back(array.bytes);
+    offset = end;
   }
   std::string text = header.dump();
   text.append(-text.size() % 8, ' ');  // Aligns the data.
@@ -44,28 +42,27 @@ void WriteSafetensors(const std::filesystem::path& path, const std::vector<Named
   Write(path, parts);
 }
 
-Metadata ReadSafetensors(const std::filesystem::path& path, const std::vector<NamedArray>& arrays) {
-  std::ifstream file(path, std::ios::binary);
-  const auto read = [&](void* data, size_t size) {
-    if (!file.read(static_cast<char*>(data), size)) {
-      throw std::runtime_error(path.string() + " is missing or cut short");
-    }
-  };
+StoredArrays ReadSafetensors(const DataFile& file, Metadata& metadata) {
+  constexpr char kDamaged[] = "is not a safetensors file, or is cut short";
+  std::string_view rest = file.bytes();
   uint64_t size = 0;
-  read(&size, sizeof size);
-  std::string text(size, ' ');
-  read(text.data(), size);
-  const json header = json::parse(text);
-  for (const NamedArray& array : arrays) {
-    const json entry = header.value(array.name, json::object());
-    if (entry.value("dtype", "") != "F32" || entry.at("shape") != json(array.shape)) {
-      throw std::runtime_error(path.string() + " has no " + array.name + " of the shape " +
-                               json(array.shape).dump() + ". Has the data changed?");
+  rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&size), sizeof size));
+  if (size > rest.size()) file.Refuse(kDamaged);
+  StoredArrays arrays;
+  try {
+    const json header = json::parse(rest.substr(0, size));
+    rest.remove_prefix(size);
+    metadata = header.value("__metadata__", Metadata());
+    for (const auto& [name, entry] : header.items()) {
+      if (name == "__metadata__") continue;
+      const auto [start, end] = entry.at("data_offsets").get<std::pair<size_t, size_t>>();
+      if (start > end || end > rest.size()) file.Refuse(kDamaged);
+      arrays[name] = {entry.at("dtype"), entry.at("shape"), rest.substr(start, end - start)};
     }
-    file.seekg(sizeof size + size + entry.at("data_offsets").at(0).get<size_t>());
-    read(array.values.data(), array.values.size_bytes());
+  } catch (const json::exception&) {
+    file.Refuse(kDamaged);
   }
-  return header.value("__metadata__", Metadata());
+  return arrays;
 }
 
 }  // namespace lineal::trainer

@@ -4,28 +4,32 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "worker/trainer/data/data_file.h"
+
 namespace lineal::trainer {
 
 // A row-major array in host memory, which it does not own.
-struct NamedArray {
-  std::string name;
+struct StoredArray {
+  // As safetensors names it, such as "F32".
+  std::string type;
   std::vector<int64_t> shape;
-  std::span<float> values;
+  std::string_view bytes;
 };
 
 using Metadata = std::map<std::string, std::string>;
+using StoredArrays = std::map<std::string, StoredArray>;
 
-// These throw if the file cannot be written or read.
+// These throw if the file cannot be written.
 void WriteText(const std::filesystem::path& path, std::string_view text);
-void WriteSafetensors(const std::filesystem::path& path, const std::vector<NamedArray>& arrays,
+void WriteSafetensors(const std::filesystem::path& path, const StoredArrays& arrays,
                       const Metadata& metadata);
-// Fills `arrays`, which the file must hold with these very shapes.
-Metadata ReadSafetensors(const std::filesystem::path& path, const std::vector<NamedArray>& arrays);
+
+// The arrays point into `file`. Throws InvalidJob.
+StoredArrays ReadSafetensors(const DataFile& file, Metadata& metadata);
 
 }  // namespace lineal::trainer
 

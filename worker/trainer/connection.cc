@@ -14,9 +14,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int64_t kDefaultWidth = 128;
-constexpr int64_t kDefaultDepth = 2;
-
 [[noreturn]] void ThrowSocketError() {
   throw std::system_error(errno, std::generic_category(), "the connection to the worker failed");
 }
@@ -29,14 +26,50 @@ json Number(double value) {
   return value > 0 ? "Infinity" : "-Infinity";
 }
 
-DataSettings ParseData(const json& trainer) {
-  return {.data = trainer.at("data"),
-          .labels = trainer.value("labels", ""),
-          .target = trainer.value("target", ""),
-          .validation_data = trainer.value("validation_data", ""),
-          .validation_labels = trainer.value("validation_labels", ""),
-          .validation_fraction = trainer.value("validation_fraction", 0.0),
-          .regression = trainer.at("task") == "regression"};
+json Numbers(const std::vector<double>& values) {
+  json::array_t numbers;
+  numbers.reserve(values.size());
+  for (const double value : values) numbers.push_back(Number(value));
+  return numbers;
+}
+
+BuiltInSettings ParseBuiltIn(const json& trainer) {
+  return {.model = trainer.at("model"),
+          .data = {.data = trainer.at("data"),
+                   .labels = trainer.value("labels", ""),
+                   .target = trainer.value("target", ""),
+                   .validation_data = trainer.value("validation_data", ""),
+                   .validation_labels = trainer.value("validation_labels", ""),
+                   .validation_fraction = trainer.value("validation_fraction", 0.0),
+                   .regression = trainer.value("task", "") == "regression"},
+          .options = {.precision = trainer.at("precision"),
+                      .batch_size = trainer.value("batch_size", 0),
+                      .micro_batch_size = trainer.value("micro_batch_size", 0),
+                      .eval_batch_size = trainer.value("eval_batch_size", 0),
+                      .activation_checkpointing = trainer.value("activation_checkpointing", false),
+                      .loss_scale = trainer.value("loss_scale", Options().loss_scale),
+                      .init_weights = trainer.value("init_weights", "")},
+          .hidden = trainer.value("hidden", std::vector<int64_t>()),
+          .channels = trainer.value("channels", std::vector<int64_t>()),
+          .width = trainer.value("width", 0),
+          .depth = trainer.value("depth", 0),
+          .heads = trainer.value("heads", 0),
+          .context = trainer.value("context", 0)};
+}
+
+Params ParseParams(const json& params) {
+  Params::Values values;
+  for (const auto& [name, scalar] : params.items()) {
+    const json& value = scalar.front();
+    if (scalar.contains("integer")) {
+      values[name] = static_cast<double>(Integer(value));
+    } else if (value.is_string()) {
+      values[name] = value.get<std::string>();
+    } else {
+      values[name] = value.is_boolean() ? value.get<bool>() : value.get<double>();
+    }
+  }
+  return Params(std::move(values));
 }
 
 }  // namespace
@@ -52,70 +85,51 @@ Connection::Connection(std::string_view address)
   }
 
   const json welcome = Receive().at("welcome");
-  const json& trainer = welcome.at("trainer");
-  hidden_ = trainer.value("hidden", hidden_);
-  job_ = {.data = ParseData(trainer),
-          .precision = trainer.at("precision"),
+  job_ = {.params = ParseParams(welcome.at("params")),
           .threads = welcome.at("threads"),
           .cuda = welcome.at("gpus") > 0,
-          .batch_size = trainer.value("batch_size", 0)};
-  job_.batch_size = ParseParams(welcome.at("params")).batch_size;
-  job_.in_epochs = welcome.at("unit") == "epochs";
+          .in_epochs = welcome.at("unit") == "epochs",
+          .diagnostics_interval = Integer(welcome.at("diagnostics_interval"))};
+  if (welcome.contains("trainer")) job_.built_in = ParseBuiltIn(welcome.at("trainer"));
 }
 
-Hyperparameters Connection::ParseParams(const json& params) const {
-  const auto get = [&](const char* name, double fallback) -> double {
-    const auto found = params.find(name);
-    if (found == params.end()) return fallback;
-    return found->contains("integer") ? Integer(found->at("integer"))
-                                      : found->at("number").get<double>();
-  };
-  const auto count = [&](const char* name, int64_t fallback) -> int64_t {
-    return std::llround(get(name, fallback));
-  };
-  return {.learning_rate = get("learning_rate", 1e-3),
-          .weight_decay = get("weight_decay", 0.01),
-          .warmup_steps = get("warmup_steps", 0),
-          .beta1 = get("beta1", 0.9),
-          .beta2 = get("beta2", 0.999),
-          .dropout = get("dropout", 0),
-          .label_smoothing = get("label_smoothing", 0),
-          .batch_size = count("batch_size", job_.batch_size),
-          .hidden = hidden_.empty() ? std::vector<int64_t>(count("depth", kDefaultDepth),
-                                                           count("width", kDefaultWidth))
-                                    : hidden_};
-}
-
-std::vector<Segment> Connection::Next(int64_t steps_per_epoch) {
+Assignment Connection::Next(int64_t steps_per_epoch) {
   Send("ready", {{"steps_per_epoch", steps_per_epoch}});
   const json message = Receive();
-  std::vector<Segment> segments;
-  if (message.is_null()) return segments;
-  const json& assignment = message.at("assignment");
-  for (const json& segment : assignment.at("segments")) {
-    segments.push_back({.id = Integer(segment.at("id")),
-                        .start_step = Integer(segment.at("start_step")),
-                        .end_step = Integer(segment.at("end_step")),
-                        .total_steps = Integer(segment.at("total_steps")),
-                        .seed = Integer(segment.at("seed")),
-                        .params = ParseParams(segment.at("params")),
-                        .continues = segment.at("continues"),
-                        .checkpoint = segment.at("checkpoint").get<std::string>(),
-                        .output = segment.at("output").get<std::string>(),
-                        .averaged_output = segment.at("averaged_output").get<std::string>(),
-                        .max_eval_batch_size = assignment.at("max_eval_batch_size")});
+  if (message.is_null()) return {};
+  const json& given = message.at("assignment");
+  Assignment assignment = {.max_micro_batch_size = given.at("max_micro_batch_size"),
+                           .max_eval_batch_size = given.at("max_eval_batch_size")};
+  for (const json& segment : given.at("segments")) {
+    assignment.segments.push_back(
+        {.id = Integer(segment.at("id")),
+         .parent = Integer(segment.value("parent", "0")),
+         .start_step = Integer(segment.at("start_step")),
+         .end_step = Integer(segment.at("end_step")),
+         .total_steps = Integer(segment.at("total_steps")),
+         .seed = Integer(segment.at("seed")),
+         .params = ParseParams(segment.at("params")),
+         .continues = segment.at("continues"),
+         .checkpoint = segment.at("checkpoint").get<std::string>(),
+         .output = segment.at("output").get<std::string>(),
+         .averaged_output = segment.at("averaged_output").get<std::string>()});
   }
-  return segments;
+  return assignment;
 }
 
-void Connection::Log(const Segment& segment, int64_t first_step, const Series& series) {
-  json list = json::array();
-  for (const auto& [name, values] : series) {
-    json numbers = json::array();
-    for (const double value : values) numbers.push_back(Number(value));
-    list.push_back({{"name", name}, {"first_step", first_step}, {"values", std::move(numbers)}});
+void Connection::Log(const Segment& segment, const Metrics& metrics) {
+  json body = {{"segment", segment.id}};
+  for (const auto& [name, series] : metrics) {
+    json& entry = body["series"].emplace_back();
+    entry["name"] = name;
+    entry["first_step"] = series.first_step;
+    entry["steps"] = series.steps;
+    entry["values"] = Numbers(series.values);
+    for (const Histogram& histogram : series.histograms) {
+      entry["histograms"].push_back({{"edges", histogram.edges}, {"counts", histogram.counts}});
+    }
   }
-  Send("metrics", {{"segment", segment.id}, {"series", std::move(list)}});
+  Send("metrics", body);
 }
 
 void Connection::Finish(const Segment& segment, const std::map<std::string, Scores>& candidates,
@@ -151,8 +165,8 @@ json Connection::Receive() {
 
 void Connection::Send(const char* kind, const json& body) {
   // A message may quote a data file that is not UTF-8.
-  const std::string line =
-      json{{kind, body}}.dump(-1, ' ', false, json::error_handler_t::replace) + '\n';
+  const std::string line = "{" + json(kind).dump() + ":" +
+                           body.dump(-1, ' ', false, json::error_handler_t::replace) + "}\n";
   for (std::string_view rest = line; !rest.empty();) {
     const ssize_t sent = send(fileno(socket_.get()), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0) ThrowSocketError();

@@ -8,7 +8,6 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "worker/trainer/job.h"
 
@@ -22,9 +21,9 @@ class Connection {
 
   const Job& job() const { return job_; }
 
-  // Waits for the next assignment. It is empty when the worker no longer needs this process.
-  std::vector<Segment> Next(int64_t steps_per_epoch);
-  void Log(const Segment& segment, int64_t first_step, const Series& series);
+  // Waits for the next assignment. It has no segments when the worker no longer needs this process.
+  Assignment Next(int64_t steps_per_epoch);
+  void Log(const Segment& segment, const Metrics& metrics);
   void Finish(const Segment& segment, const std::map<std::string, Scores>& candidates,
               const Execution& execution);
   // `kind` and `phase` are names of values of lineal.v1.Failure.
@@ -39,11 +38,9 @@ class Connection {
   // Null once the worker has closed the socket.
   nlohmann::json Receive();
   void Send(const char* kind, const nlohmann::json& body);
-  Hyperparameters ParseParams(const nlohmann::json& params) const;
 
   std::unique_ptr<FILE, Closer> socket_;
   Job job_;
-  std::vector<int64_t> hidden_;
 };
 
 }  // namespace lineal::trainer

@@ -1,21 +1,19 @@
-#include "worker/trainer/trainer.h"
+// The loop that every model runs in: Run() of task.h.
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <ATen/cpu/Utils.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
-#include <ATen/ops/zeros_like.h>
-#include <c10/core/InferenceMode.h>
+#include <malloc.h>
 
 #include <chrono>
-#include <cmath>
+#include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <optional>
 
-#include "worker/trainer/checkpoint_files.h"
-#include "worker/trainer/dataset.h"
-#include "worker/trainer/lineage.h"
+#include "worker/trainer/connection.h"
+#include "worker/trainer/learner.h"
+#include "worker/trainer/task.h"
 
 namespace lineal::trainer {
 namespace {
@@ -24,11 +22,8 @@ using Clock = std::chrono::steady_clock;
 
 // Reading losses waits for the device, so they gather there this long.
 constexpr auto kLogPeriod = std::chrono::milliseconds(500);
-// A smaller model loses more to the casts than it gains in the products.
-constexpr int64_t kMinBf16Parameters = 100'000;
-// On a CPU, a batch's activations should stay in the cache.
-constexpr int64_t kCpuEvalBatchSize = 256;
-constexpr int64_t kCudaEvalBatchSize = 8192;
+// Keeps a message well below the protocol's limit.
+constexpr size_t kMaxLoggedAtOnce = 4096;
 
 // What a failure is reported with.
 struct Phase {
@@ -37,159 +32,166 @@ struct Phase {
   int64_t batch_size = 0;
 };
 
-at::Device ChooseDevice(const Job& job) {
-  if (!job.cuda) return at::kCPU;
-  if (!at::hasCUDA()) {
-    throw InvalidJob("resources.gpus: this trainer's LibTorch has no CUDA, or finds no GPU");
-  }
-  return {at::kCUDA, 0};
-}
-
-// "auto" never looks at a timing, so that like hardware always gives the same results.
-at::ScalarType ChoosePrecision(const Job& job, int64_t parameters) {
-  if (job.precision != "auto") return job.precision == "bf16" ? at::kBFloat16 : at::kFloat;
-  const bool native = job.cuda ? at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8()
-                               : at::cpu::is_avx512_bf16_supported();
-  return native && parameters >= kMinBf16Parameters ? at::kBFloat16 : at::kFloat;
-}
+// 0 is no limit.
+int64_t AtMost(int64_t size, int64_t limit) { return limit > 0 ? std::min(size, limit) : size; }
 
 class Trainer {
  public:
-  Trainer(Connection& worker, Phase& phase)
-      : worker_(worker),
-        phase_(phase),
-        device_(ChooseDevice(worker.job())),
-        dataset_(LoadDataset(worker.job().data)),
-        training_(dataset_.training, dataset_.regression, device_),
-        validation_(dataset_.validation, dataset_.regression, device_) {}
+  Trainer(Connection& worker, Phase& phase, Task task)
+      : worker_(worker), phase_(phase), task_(std::move(task)), device_(worker.job(), task_) {
+    if (task_.training.size < 1 || task_.validation.size < 1) {
+      throw InvalidJob("the task needs both training and validation examples");
+    }
+  }
 
   void Run() {
     const Job& job = worker_.job();
     const int64_t steps_per_epoch =
-        job.in_epochs ? (training_.size() + job.batch_size - 1) / job.batch_size : 0;
-    for (std::vector<Segment> segments; !(segments = worker_.Next(steps_per_epoch)).empty();) {
-      for (const Segment& segment : segments) RunSegment(segment, segments.size() == 1);
-    }
+        job.in_epochs ? (task_.training.size - 1) / BatchSize(job.params) + 1 : 0;
+    for (Assignment next; !(next = worker_.Next(steps_per_epoch)).segments.empty();) Serve(next);
   }
 
  private:
-  void RunSegment(const Segment& segment, bool alone) {
+  int64_t BatchSize(const Params& params) const {
+    const int64_t size = params.Integer("batch_size", task_.options.batch_size);
+    if (size < 1) throw InvalidJob("batch_size: must be at least 1");
+    return std::min(size, task_.training.size);
+  }
+
+  void Serve(const Assignment& assignment) {
+    const std::vector<Segment>& segments = assignment.segments;
+    const int64_t batch_size = BatchSize(segments.front().params);
+    if (worker_.job().in_epochs && batch_size != BatchSize(worker_.job().params)) {
+      throw InvalidJob("space.batch_size: can be searched only when the length is in `steps`");
+    }
+    const Execution execution = Plan(assignment, batch_size);
     phase_ = {"PHASE_TRAIN"};
-    if (!segment.continues || !alone) Load(segment);
-    const at::Tensor average = Train(segment);
-
-    int64_t eval_batch_size = device_.is_cpu() ? kCpuEvalBatchSize : kCudaEvalBatchSize;
-    if (segment.max_eval_batch_size > 0) {
-      eval_batch_size = std::min(eval_batch_size, segment.max_eval_batch_size);
+    if (!learner_ || !learner_->Fits(segments)) learner_.emplace(task_, device_, segments);
+    learner_->Begin(segments);
+    phase_.batch_size = execution.micro_batch_size;
+    for (int64_t step = segments.front().start_step; step < segments.front().end_step;) {
+      step = TrainAndLog(segments, step, batch_size, execution.micro_batch_size);
     }
-    std::map<std::string, Scores> candidates;
-    if (average.defined()) {
-      const at::Tensor& parameters = lineage_->model().parameters();
-      const at::Tensor raw = parameters.clone();
-      parameters.copy_(average);
-      candidates["averaged"] = SaveCandidate(segment.averaged_output, eval_batch_size);
-      parameters.copy_(raw);
-    }
-    candidates["raw"] = SaveCandidate(segment.output, eval_batch_size);
-    lineage_->SaveTrainingState(segment.output);
-    worker_.Finish(segment, candidates,
-                   {.precision = lineage_->model().precision() == at::kFloat ? "fp32" : "bf16",
-                    .micro_batch_size = std::min(segment.params.batch_size, training_.size()),
-                    .eval_batch_size = eval_batch_size});
-  }
 
-  void Load(const Segment& segment) {
-    std::vector<int64_t> sizes = segment.params.hidden;
-    sizes.insert(sizes.begin(), dataset_.inputs);
-    sizes.push_back(dataset_.outputs);
-    const at::ScalarType precision = ChoosePrecision(worker_.job(), Mlp::CountParameters(sizes));
-    for (Batches* batches : {&training_, &validation_}) batches->SetPrecision(precision);
-    lineage_.reset();
-    lineage_.emplace(Mlp(std::move(sizes), device_, precision), segment);
-  }
-
-  // Returns the mean of the weights after each step, if the segment asks for it.
-  at::Tensor Train(const Segment& segment) {
-    const at::Tensor& parameters = lineage_->model().parameters();
-    at::Tensor average;
-    if (!segment.averaged_output.empty()) average = at::zeros_like(parameters);
-    for (int64_t step = segment.start_step; step < segment.end_step;) {
-      const int64_t first_step = step + 1;
-      const Clock::time_point deadline = Clock::now() + kLogPeriod;
-      std::vector<at::Tensor> losses;
-      std::vector<double> rates;
-      do {
-        rates.push_back(segment.Rate(++step));
-        losses.push_back(lineage_->Step(training_, segment.params, rates.back()));
-        if (average.defined()) average.lerp_(parameters, 1.0 / (step - segment.start_step));
-      } while (step < segment.end_step && Clock::now() < deadline);
-
-      const at::Tensor host = at::stack(losses).cpu();
-      const float* loss = host.const_data_ptr<float>();
-      worker_.Log(segment, first_step,
-                  {{"loss", std::vector<double>(loss, loss + losses.size())},
-                   {"lr", rates},
-                   {"wd", std::vector<double>(rates.size(), segment.params.weight_decay)}});
-    }
-    return average;
-  }
-
-  Scores SaveCandidate(const std::filesystem::path& folder, int64_t eval_batch_size) {
-    phase_ = {"PHASE_EVALUATE", eval_batch_size};
-    Scores scores = Evaluate(eval_batch_size);
-    phase_ = {"PHASE_SAVE"};
-    lineage_->SaveWeights(folder);
-    WriteText(folder / "data.json", dataset_.description);
-    return scores;
-  }
-
-  Scores Evaluate(int64_t batch_size) {
-    std::vector<at::Tensor> parts;
-    for (int64_t first = 0; first < validation_.size(); first += batch_size) {
-      parts.push_back(lineage_->model().Predict(validation_.InOrder(first, batch_size).inputs));
-    }
-    const at::Tensor outputs = at::cat(parts);
-    const at::Tensor& targets = validation_.targets();
-    const auto mean = [](const at::Tensor& values) {
-      return values.mean(at::kDouble).item<double>();
+    std::vector<std::map<std::string, Scores>> candidates(segments.size());
+    const auto offer = [&](const char* name, std::filesystem::path Segment::* folder) {
+      phase_ = {"PHASE_EVALUATE", execution.eval_batch_size};
+      const std::vector<Scores> scores = learner_->Evaluate(execution.eval_batch_size);
+      phase_ = {"PHASE_SAVE"};
+      for (int64_t m = 0; m < std::ssize(segments); ++m) {
+        candidates[m][name] = scores[m];
+        learner_->SaveWeights(m, segments[m].*folder);
+      }
     };
-    if (dataset_.regression) {
-      const at::Tensor errors = outputs.sub(targets);
-      const double loss = mean(errors.square());
-      return {{"val_loss", loss},
-              {"val_rmse", std::sqrt(loss) * dataset_.target_scale},
-              {"val_mae", mean(errors.abs()) * dataset_.target_scale}};
+    if (!segments.front().averaged_output.empty()) {
+      learner_->SwapAverage();
+      offer("averaged", &Segment::averaged_output);
+      learner_->SwapAverage();
     }
-    const double loss = -mean(LogSoftmax(outputs).gather(1, targets));
-    // A diverged model has no accuracy, although argmax would still pick a class.
-    const double accuracy = std::isnan(loss) ? loss : mean(outputs.argmax(1, true).eq(targets));
-    return {{"val_loss", loss}, {"val_accuracy", accuracy}};
+    offer("raw", &Segment::output);
+    for (int64_t m = 0; m < std::ssize(segments); ++m) {
+      learner_->SaveTrainingState(m, segments[m].output);
+      worker_.Finish(segments[m], candidates[m], execution);
+    }
+  }
+
+  Execution Plan(const Assignment& assignment, int64_t batch_size) const {
+    const Options& options = task_.options;
+    const int64_t micro =
+        AtMost(AtMost(batch_size, options.micro_batch_size), assignment.max_micro_batch_size);
+    // On a CPU, a batch's activations should stay in the cache.
+    const int64_t eval = options.eval_batch_size > 0 ? options.eval_batch_size
+                                                     : micro * (device_.get().is_cpu() ? 2 : 4);
+    return {device_.PrecisionName(), micro,
+            AtMost(std::min(eval, task_.validation.size), assignment.max_eval_batch_size)};
+  }
+
+  // Trains for one log period after `step`, and returns the last step.
+  int64_t TrainAndLog(const std::vector<Segment>& segments, int64_t step, int64_t batch_size,
+                      int64_t micro_batch_size) {
+    const int64_t members = std::ssize(segments);
+    const int64_t interval = worker_.job().diagnostics_interval;
+    const int64_t first_step = step + 1;
+    std::vector<Metrics> metrics(members);
+    std::vector<at::Tensor> losses;
+    std::vector<at::Tensor> norms;
+    std::vector<double> scales;
+    std::vector<double> examples;
+    std::vector<Clock::time_point> times = {Clock::now()};
+    size_t layer_points = 0;
+    do {
+      ++step;
+      const Learner::Gradients gradients = learner_->Differentiate(batch_size, micro_batch_size);
+      for (int64_t m = 0; m < members; ++m) {
+        // A diverged trial overflows for ever, but its scale soon falls below 1.
+        if (interval > 0 && (step % interval == 0 || (learner_->loss_scale(m) >= 1 &&
+                                                      learner_->Overflowed(m, gradients)))) {
+          learner_->LogLayers(m, step, metrics[m]);
+          layer_points += metrics[m].size();
+        }
+        scales.push_back(learner_->loss_scale(m));
+        learner_->Update(m, step, gradients);
+      }
+      losses.push_back(gradients.losses);
+      norms.push_back(gradients.scaled_norms);
+      examples.push_back(static_cast<double>(gradients.examples));
+      times.push_back(Clock::now());
+    } while (step < segments.front().end_step && times.back() < times.front() + kLogPeriod &&
+             losses.size() + layer_points < kMaxLoggedAtOnce);
+
+    const at::Tensor host_losses = at::stack(losses).cpu();
+    const at::Tensor host_norms = at::stack(norms).cpu();
+    const float* const loss = host_losses.const_data_ptr<float>();
+    const float* const norm = host_norms.const_data_ptr<float>();
+    const int64_t steps = std::ssize(losses);
+    // A GPU runs behind the clock, so its steps share their time evenly.
+    const Clock::duration even = (Clock::now() - times.front()) / steps;
+    const auto seconds = [&](int64_t i) {
+      return std::chrono::duration<double>(device_.get().is_cpu() ? times[i + 1] - times[i] : even)
+          .count();
+    };
+    const double memory = device_.MemoryBytes();
+    for (int64_t m = 0; m < members; ++m) {
+      const auto add = [&](const char* name, const auto& value) {
+        Series& series = metrics[m][name] = {.first_step = first_step};
+        for (int64_t i = 0; i < steps; ++i) series.values.push_back(value(i));
+      };
+      const UpdateRule& rule = learner_->rule(m);
+      add("loss", [&](int64_t i) { return loss[i * members + m]; });
+      add("lr", [&](int64_t i) { return rule.Rate(first_step + i); });
+      add("wd", [&](int64_t) { return rule.weight_decay; });
+      add("grad_norm", [&](int64_t i) { return norm[i * members + m] / scales[i * members + m]; });
+      add("loss_scale", [&](int64_t i) { return scales[i * members + m]; });
+      add("steps_per_second", [&](int64_t i) { return 1 / seconds(i); });
+      add("samples_per_second", [&](int64_t i) { return examples[i] / seconds(i); });
+      add("memory_bytes", [&](int64_t) { return memory; });
+      worker_.Log(segments[m], metrics[m]);
+    }
+    return step;
   }
 
   Connection& worker_;
   Phase& phase_;
-  at::Device device_;
-  Dataset dataset_;
-  Batches training_;
-  Batches validation_;
-  std::optional<Lineage> lineage_;
+  Task task_;
+  Device device_;
+  std::optional<Learner> learner_;
 };
 
-}  // namespace
-
-bool Serve(Connection& worker) {
-  const c10::InferenceMode no_autograd;
+// Returns false after a failure, which it has reported to the worker.
+bool Serve(Connection& worker, const std::function<Task(const Job&)>& make_task) {
   // The moments of dead units decay into denormals, which many CPUs compute slowly. Threads that
   // start later inherit this.
   at::globalContext().setFlushDenormal(true);
   at::set_num_threads(worker.job().threads);
+  // Random data that the task makes up must be the same in every process.
+  at::manual_seed(0);
   Phase phase;
   const auto fail = [&](const char* kind, const char* message) {
     worker.Fail(kind, phase.name, message, phase.batch_size);
     return false;
   };
   try {
-    Trainer(worker, phase).Run();
+    Trainer(worker, phase, make_task(worker.job())).Run();
     return true;
   } catch (const InvalidJob& error) {
     return fail("KIND_INVALID_JOB", error.what());
@@ -198,10 +200,35 @@ bool Serve(Connection& worker) {
   } catch (const std::bad_alloc& error) {
     return fail("KIND_OUT_OF_MEMORY", error.what());
   } catch (const c10::Error& error) {
-    return fail("KIND_ERROR", error.what_without_backtrace());
+    // The CPU's allocator has no error type of its own.
+    const bool memory = error.msg().find("DefaultCPUAllocator") != std::string::npos;
+    return fail(memory ? "KIND_OUT_OF_MEMORY" : "KIND_ERROR", error.what_without_backtrace());
   } catch (const std::exception& error) {
     return fail("KIND_ERROR", error.what());
   }
+}
+
+}  // namespace
+
+void Run(const std::function<Task(const Job&)>& make_task) {
+  const char* address = std::getenv("LINEAL_SOCKET");
+  if (address == nullptr) {
+    std::fputs("A worker starts this program. Use `lineal run` on a job that names it.\n", stderr);
+    std::exit(2);
+  }
+  // Keeps freed tensors' pages, which every step would otherwise fault in again.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  mallopt(M_MXFAST, 0);  // Each tensor's allocation would sweep the lists of small blocks.
+  bool served = false;
+  try {
+    Connection worker(address);
+    served = Serve(worker, make_task);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "trainer: %s\n", error.what());
+  }
+  std::fflush(nullptr);
+  std::quick_exit(served ? 0 : 1);  // Skips LibTorch's slow static destructors.
 }
 
 }  // namespace lineal::trainer

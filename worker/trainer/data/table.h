@@ -1,0 +1,82 @@
+#ifndef LINEAL_WORKER_TRAINER_DATA_TABLE_H_
+#define LINEAL_WORKER_TRAINER_DATA_TABLE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "worker/trainer/job.h"
+
+namespace lineal::trainer {
+
+// Beyond this many classes or categories, under two examples of each are taken for a mistake.
+inline constexpr size_t kPlausibleClasses = 20;
+
+struct ElementType {
+  // As NumPy writes it, such as "<f4".
+  std::string_view name;
+  int64_t size;
+  void (*decode)(const char* bytes, int64_t count, double* values);
+};
+
+// Null if there is none of that name.
+const ElementType* FindElementType(std::string_view name);
+
+// Numbers as a file holds them, one example after the other.
+struct Array {
+  int64_t width() const {
+    return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  }
+  bool is_bytes() const { return type->name == "|u1"; }
+  void Decode(int64_t first, int64_t count, double* values) const {
+    type->decode(data + first * type->size, count, values);
+  }
+
+  std::shared_ptr<const void> owner;
+  const char* data = nullptr;
+  const ElementType* type = nullptr;
+  int64_t rows = 0;
+  // Of one example.
+  std::vector<int64_t> shape;
+};
+
+// Of a CSV file.
+struct Column {
+  std::string name;
+  // With each value's index. A column of numbers has none.
+  std::map<std::string, int64_t> categories;
+  bool has_missing = false;
+};
+
+// A number, or a class's name.
+using Target = std::variant<double, std::string>;
+
+struct Table {
+  Array inputs;
+  std::vector<Column> columns;
+  std::vector<Target> targets;
+};
+
+// The examples to train on, or to score on.
+struct Split {
+  Array inputs;
+  // Each example's place in `inputs`.
+  std::vector<int64_t> rows;
+  // Each example's class index, or its standardized value.
+  std::vector<float> targets;
+};
+
+// Fills in `rows`. Without a validation file it holds out a share of the training file's rows: the
+// same ones in every study.
+void ChooseRows(const DataSettings& settings, int64_t training_rows, int64_t validation_rows,
+                Split& training, Split& validation);
+
+}  // namespace lineal::trainer
+
+#endif  // LINEAL_WORKER_TRAINER_DATA_TABLE_H_
