@@ -1,10 +1,15 @@
-# Where ./dev sees an NVIDIA GPU, it installs these in place of the CPU builds that the other
-# environment files name. The trainer has no CUDA code of its own, so it needs only headers.
+# Where ./dev sees an NVIDIA GPU, it builds the trainer by itself in this second environment. The
+# trainer has no CUDA code of its own, so it needs only CUDA's headers.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - cxx-compiler=2.0
   - libtorch=2.10.0=cuda129_mkl*
   - cuda-version=12.9
   - cuda-cudart-dev
   - cuda-crt-dev_linux-64
+  - onednn=3.13=omp*
+  - libhwy=1
+  - nlohmann_json=3.12
+  - zlib=1.3

@@ -13,6 +13,8 @@ from pathlib import Path
 from tests.support.lineal_cli import TIMEOUT_SECONDS
 
 DIGITS = Path(__file__).parents[2] / "examples" / "data" / "digits.csv"
+# Whether ./dev builds the trainer for CUDA.
+HAS_GPU = Path("/dev/nvidiactl").exists() and os.environ.get("LINEAL_CUDA") != "0"
 
 
 class TrainerFailed(Exception):

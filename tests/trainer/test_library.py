@@ -9,7 +9,8 @@ from tests.trainer.scripted_worker import DIGITS
 
 def test_example_builds_on_the_installed_library_and_gets_the_whole_loop(lineal, trainer, tmp_path):
     programs = Path(shutil.which("lineal-trainer")).parent
-    build = next(path for path in (programs, programs.parent) if (path / "CMakeCache.txt").exists())
+    folders = programs, programs.parent / "cuda", programs.parent
+    build = next(path for path in folders if (path / "CMakeCache.txt").exists())
     prefix = tmp_path / "prefix"
     source = shutil.copytree(DIGITS.parents[1] / "cpp_model", tmp_path / "spirals")
     for arguments in (

@@ -11,9 +11,9 @@ from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from examples.pytorch_models import ConvNet, Gpt
-from tests.trainer.scripted_worker import TrainerFailed
+from tests.trainer.scripted_worker import HAS_GPU, TrainerFailed
 
-needs_gpu = pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
 
 def convnet(folder):

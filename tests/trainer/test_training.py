@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from tests.trainer.scripted_worker import DIGITS, TrainerFailed
+from tests.trainer.scripted_worker import DIGITS, HAS_GPU, TrainerFailed
 
 TOTAL = 20
 
@@ -339,7 +339,7 @@ def test_fine_tuning_takes_the_weights_that_fit(trainer, tmp_path, capfd):
         trainer(init_weights=DIGITS).train(1)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+@pytest.mark.skipif(HAS_GPU, reason="needs a machine without CUDA")
 def test_gpu_job_without_cuda_is_invalid(trainer):
     with pytest.raises(TrainerFailed, match="no CUDA") as failure:
         trainer(gpus=1).ready()

@@ -131,7 +131,7 @@ Tensor Linear::Apply(const Tensor& x, Pass& pass, Activation activation, at::Sca
 
   const Tensor in = As(x, pass.precision);
   const Tensor addend = As(residual, at::kFloat);
-  const Tensor out = Empty({x.size(0), outputs}, type);
+  Tensor out = Empty({x.size(0), outputs}, type);
   TORCH_CHECK(!addend.defined() || addend.sizes() == out.sizes(), "the residual is not ",
               out.sizes());
   const cpu::Elements weight = pass.weights->Rounded(weight_);

@@ -20,7 +20,7 @@ using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
 class LayerOwner {
  public:
   // Registers a parameter or a buffer under a path such as "blocks.0.weight", and returns it.
-  virtual at::Tensor Add(const std::string& path, at::Tensor value, bool trained) = 0;
+  virtual at::Tensor Add(const std::string& path, const at::Tensor& value, bool trained) = 0;
 
  protected:
   ~LayerOwner() = default;

@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <string>
-#include <utility>
 
 #include "worker/trainer/layers.h"
 #include "worker/trainer/pass.h"
@@ -25,7 +24,7 @@ class Model : public torch::nn::Module, public LayerOwner {
     return {{"val_loss", Loss(batch, pass)}};
   }
 
-  at::Tensor Add(const std::string& path, at::Tensor value, bool trained) final {
+  at::Tensor Add(const std::string& path, const at::Tensor& value, bool trained) final {
     torch::nn::Module* owner = this;
     std::string rest = path;
     for (size_t dot = 0; (dot = rest.find('.')) != std::string::npos; rest.erase(0, dot + 1)) {
@@ -35,8 +34,7 @@ class Model : public torch::nn::Module, public LayerOwner {
       }
       owner = owner->named_children()[name].get();
     }
-    return trained ? owner->register_parameter(rest, std::move(value))
-                   : owner->register_buffer(rest, std::move(value));
+    return trained ? owner->register_parameter(rest, value) : owner->register_buffer(rest, value);
   }
 };
 
