@@ -22,7 +22,7 @@ add_library(trainer_core OBJECT
   checkpoint_files.cc connection.cc cuda_graph.cc diagnostics.cc params.cc progress.cc
   cpu/attention.cc cpu/convolution.cc cpu/kernels.cc cpu/product.cc cpu/sparse_product.cc
   cpu/tiled_product.cc cpu/tiles.cc data/data_file.cc
-  device.cc layers.cc learner.cc optimizer.cc pass.cc trainer.cc weights.cc)
+  allocator.cc device.cc layers.cc learner.cc optimizer.cc pass.cc trainer.cc weights.cc)
 target_compile_features(trainer_core PUBLIC cxx_std_20)
 target_compile_options(trainer_core PRIVATE -fno-semantic-interposition)
 set_source_files_properties(cpu/kernels.cc cpu/sparse_product.cc cpu/tiled_product.cc cpu/tiles.cc

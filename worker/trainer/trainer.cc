@@ -3,7 +3,6 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/stack.h>
-#include <malloc.h>
 
 #include <chrono>
 #include <cstdio>
@@ -11,6 +10,7 @@
 #include <new>
 #include <optional>
 
+#include "worker/trainer/allocator.h"
 #include "worker/trainer/connection.h"
 #include "worker/trainer/learner.h"
 #include "worker/trainer/task.h"
@@ -200,9 +200,7 @@ bool Serve(Connection& worker, const std::function<Task(const Job&)>& make_task)
   } catch (const std::bad_alloc& error) {
     return fail("KIND_OUT_OF_MEMORY", error.what());
   } catch (const c10::Error& error) {
-    // The CPU's allocator has no error type of its own.
-    const bool memory = error.msg().find("DefaultCPUAllocator") != std::string::npos;
-    return fail(memory ? "KIND_OUT_OF_MEMORY" : "KIND_ERROR", error.what_without_backtrace());
+    return fail("KIND_ERROR", error.what_without_backtrace());
   } catch (const std::exception& error) {
     return fail("KIND_ERROR", error.what());
   }
@@ -216,10 +214,7 @@ void Run(const std::function<Task(const Job&)>& make_task) {
     std::fputs("A worker starts this program. Use `lineal run` on a job that names it.\n", stderr);
     std::exit(2);
   }
-  // Keeps freed tensors' pages, which every step would otherwise fault in again.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  mallopt(M_MXFAST, 0);  // Each tensor's allocation would sweep the lists of small blocks.
+  TuneAllocation();
   bool served = false;
   try {
     Connection worker(address);
