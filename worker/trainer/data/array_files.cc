@@ -23,7 +23,7 @@ std::string_view Take(const DataFile& file, std::string_view& rest, size_t size)
 int64_t TakeNumber(const DataFile& file, std::string_view& rest, std::string_view type_name) {
   const ElementType* type = FindElementType(type_name);
   double value = 0;
-  type->decode(Take(file, rest, type->size).data(), 1, &value);
+  type->decode(&Take(file, rest, type->size).front(), 1, &value);
   return static_cast<int64_t>(value);
 }
 
@@ -92,7 +92,7 @@ Array ReadArray(const DataFile& file) {
     file.Refuse(std::format("does not hold the {} bytes of data that its header states", size));
   }
   Array array = {.owner = file.owner(),
-                 .data = rest.data(),
+                 .data = &rest.front(),
                  .type = header.type,
                  .rows = header.shape.front(),
                  .shape = {header.shape.begin() + 1, header.shape.end()}};

@@ -20,7 +20,8 @@ bool IsText(const DataFile& file) {
 }
 
 Array AsTokens(std::shared_ptr<const void> owner, std::string_view text) {
-  return {std::move(owner), text.data(), FindElementType("|u1"), std::ssize(text)};
+  return {std::move(owner), std::to_address(text.begin()), FindElementType("|u1"),
+          std::ssize(text)};
 }
 
 // A file that has several names, through links, is read once.
