@@ -31,17 +31,20 @@ def ray_python():
     return newest("ray", "[tune]", on_top=True)
 
 
-def fashion_mnist():
-    """The folder with the four files of Debian's package, which need not be installed."""
-    unpacked = CACHE / "fashion-mnist"
-    for folder in SYSTEM_FASHION_MNIST, unpacked:
-        if folder.is_dir():
-            return folder
+def debian_data(package, installed):
+    """The folder of a Debian package that would lie at `installed`. It need not be installed."""
+    unpacked = CACHE / installed.name
+    if unpacked.is_dir():
+        return unpacked
     if not shutil.which("apt-get"):
-        sys.exit(f"Put the four .gz files of Fashion-MNIST into {unpacked}")
+        sys.exit(f"Put the files of Debian's {package} into {unpacked}")
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        fetch = "apt-get download dataset-fashion-mnist && dpkg --extract *.deb ."
+        fetch = f"apt-get download {package} && dpkg --extract *.deb ."
         subprocess.run(fetch, shell=True, cwd=scratch, check=True, stdout=sys.stderr)
-        (scratch / SYSTEM_FASHION_MNIST.relative_to("/")).rename(unpacked)
+        (scratch / installed.relative_to("/")).rename(unpacked)
     return unpacked
+
+
+def fashion_mnist():
+    return debian_data("dataset-fashion-mnist", SYSTEM_FASHION_MNIST)

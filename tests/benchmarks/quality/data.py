@@ -5,9 +5,6 @@ Fashion-MNIST is by Zalando Research. The text is that of Debian's `fortunes`, b
 
 import gzip
 import random
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -48,16 +45,13 @@ def images():
 
 def fortunes():
     """Pairs of a text and the index of its topic, shuffled, each text once."""
-    with tempfile.TemporaryDirectory() as scratch:
-        fetch = "apt-get download fortunes && dpkg --extract *.deb ."
-        subprocess.run(fetch, shell=True, cwd=scratch, check=True, stdout=sys.stderr)
-        folder = Path(scratch, "usr/share/games/fortunes")
-        topics = {
-            " ".join(text.split()): index
-            for index, topic in enumerate(TOPICS)
-            for text in (folder / topic).read_text().split("\n%\n")
-            if text.strip()
-        }
+    folder = installs.debian_data("fortunes", Path("/usr/share/games/fortunes"))
+    topics = {
+        " ".join(text.split()): index
+        for index, topic in enumerate(TOPICS)
+        for text in (folder / topic).read_text().split("\n%\n")
+        if text.strip()
+    }
     return random.Random(0).sample(list(topics.items()), len(topics))
 
 
