@@ -190,16 +190,16 @@ v1::Failure Core::Blame(const Attempt& attempt, v1::Failure failure, absl::Time 
   WorkerState& worker = workers_.at(attempt.worker);
   StudyRun& run = *studies_.at(attempt.study);
   Streak& streak = worker.streaks[attempt.study];
-  const bool is_new = streak.trials.insert(attempt.trial).second;
+  const bool is_new = streak.segments.insert(run.segment(attempt.trial).id()).second;
   streak.last = now;
   streak.retry = attempt.trial;
   const bool others_are_well = std::ranges::any_of(workers_, [&](const auto& other) {
     return !other.second.streaks.contains(attempt.study) && other.second.Suits(run.study().spec());
   });
-  if (!others_are_well || !is_new || streak.trials.size() == 1) return failure;
-  if (streak.trials.size() == Streak::kTrials) {
+  if (!others_are_well || !is_new || streak.segments.size() == 1) return failure;
+  if (streak.segments.size() == Streak::kSegments) {
     run.AddNote(absl::StrCat("The worker ", worker.offer.name(), " is set aside, since ",
-                             Streak::kTrials, " trials in a row failed on it. The last: ",
+                             Streak::kSegments, " segments in a row failed on it. The last: ",
                              Tail(absl::StripAsciiWhitespace(failure.message()), 200)));
   }
   failure.set_kind(v1::Failure::KIND_LOST);

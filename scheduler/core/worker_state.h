@@ -32,13 +32,15 @@ struct SlotState {
 
 // How one study has fared on a worker since its last success there.
 struct Streak {
-  // So many different trials in a row set the worker aside, for this long.
-  static constexpr size_t kTrials = 3;
+  // So many different segments in a row set the worker aside, for this long.
+  static constexpr size_t kSegments = 3;
   static constexpr absl::Duration kPause = absl::Minutes(10);
 
-  bool SetsAside(absl::Time now) const { return trials.size() >= kTrials && now - last < kPause; }
+  bool SetsAside(absl::Time now) const {
+    return segments.size() >= kSegments && now - last < kPause;
+  }
 
-  std::set<int> trials;  // Those that have failed.
+  std::set<int64_t> segments;  // Those that have failed.
   absl::Time last;
   // The trial that failed last, until it is taken up again, which should be elsewhere.
   std::optional<int> retry;
