@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "common/rpc.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "scheduler/dashboard/assets.h"
@@ -31,10 +32,7 @@ std::string HostOf(std::string_view authority) {
 }
 
 bool IsLoopback(const std::string& host) {
-  in_addr ipv4;
-  return host == "localhost" || host == "::1" ||
-         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
-          ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
+  return Address{host == "::1" ? "[::1]" : host}.IsLoopback();
 }
 
 bool Carries(const httplib::Request& request, const std::string& token) {
@@ -90,11 +88,7 @@ class HttpServer::Parts {
   }
 
   std::string Link(const std::string& study) const {
-    std::string host = host_;
-    if (char name[HOST_NAME_MAX + 1] = {};
-        (host == "0.0.0.0" || host == "::") && gethostname(name, HOST_NAME_MAX) == 0) {
-      host = name;
-    }
+    std::string host = host_ == "0.0.0.0" || host_ == "::" ? HostName() : host_;
     if (host.find(':') != host.npos) host = absl::StrCat("[", host, "]");
     // A browser keeps what follows the "#" to itself, so no proxy logs the token.
     return absl::StrCat(scheme(), host, ":", port_, "/#/", study.empty() ? "" : "study/", study,
