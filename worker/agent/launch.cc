@@ -50,7 +50,8 @@ absl::StatusOr<Launch> PrepareLaunch(const worker::v1::Job& job, const Params& p
     launch.argv = {ProgramFolder() / "lineal-trainer"};
     if (access(launch.argv[0].c_str(), X_OK) != 0) {
       return Refused("The worker on ", HostName(), " lacks the built-in trainer, ", launch.argv[0],
-                     ". Build it with `./dev build`.");
+                     ". The wheel comes without it. Install Lineal's conda package there, which "
+                     "`./dev package` writes in a clone, or use the clone's `./dev run`.");
     }
   }
   LINEAL_ASSIGN_OR_RETURN(launch.welcome, MakeWelcome(spec, params));
