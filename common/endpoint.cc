@@ -1,5 +1,7 @@
 #include "common/endpoint.h"
 
+#include <openssl/crypto.h>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -25,6 +27,12 @@ absl::StatusOr<Endpoint> Endpoint::FromJoinToken(std::string_view text) {
 std::string Endpoint::JoinToken() const {
   const char* kind = tls->certificates.empty() ? "" : tls->pinned ? "#pin=" : "#ca=";
   return absl::StrCat(token, "@", address, kind, absl::WebSafeBase64Escape(tls->certificates));
+}
+
+bool IsBearerOf(std::string_view authorization, std::string_view token) {
+  return absl::ConsumePrefix(&authorization, "Bearer ") && !token.empty() &&
+         authorization.size() == token.size() &&
+         CRYPTO_memcmp(authorization.data(), token.data(), token.size()) == 0;
 }
 
 }  // namespace lineal

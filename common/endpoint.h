@@ -33,6 +33,10 @@ struct Endpoint {
   std::optional<Trust> tls;
 };
 
+// Whether the value of an Authorization header is "Bearer TOKEN", compared in constant time.
+// Nothing matches an empty token.
+bool IsBearerOf(std::string_view authorization, std::string_view token);
+
 }  // namespace lineal
 
 #endif  // LINEAL_COMMON_ENDPOINT_H_

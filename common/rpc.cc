@@ -1,7 +1,6 @@
 #include "common/rpc.h"
 
 #include <arpa/inet.h>
-#include <openssl/crypto.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -104,10 +103,9 @@ std::unique_ptr<grpc::ClientContext> Connection::Context(absl::Duration timeout)
 }
 
 bool CarriesToken(const grpc::ServerContextBase& context, const std::string& token) {
-  const std::string expected = "Bearer " + token;
   const auto header = context.client_metadata().find("authorization");
-  return header != context.client_metadata().end() && header->second.size() == expected.size() &&
-         CRYPTO_memcmp(header->second.data(), expected.data(), expected.size()) == 0;
+  return header != context.client_metadata().end() &&
+         IsBearerOf({header->second.data(), header->second.size()}, token);
 }
 
 bool IsEncrypted(const grpc::ServerContextBase& context) {

@@ -36,10 +36,7 @@ bool IsLoopback(const std::string& host) {
 }
 
 bool Carries(const httplib::Request& request, const std::string& token) {
-  const std::string given = request.get_header_value("Authorization");
-  const std::string expected = "Bearer " + token;
-  return !token.empty() && given.size() == expected.size() &&
-         CRYPTO_memcmp(given.data(), expected.data(), given.size()) == 0;
+  return IsBearerOf(request.get_header_value("Authorization"), token);
 }
 
 void Refuse(httplib::Response& response, int code, std::string_view message) {
