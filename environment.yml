@@ -19,6 +19,7 @@ dependencies:
   - libsqlite>=3.52,<4
   - cli11=2
   - cpp-httplib=0.43
+  - prometheus-cpp=1.3
   - openssl=3
   - nodejs=24
   - eigen=5

@@ -1,4 +1,5 @@
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 find_program(NPM npm REQUIRED)
 
 # The packages go into the build folder, without those that only the linters need.
@@ -26,9 +27,9 @@ add_custom_command(
   DEPENDS ${modules}/.package-lock.json ${web}/tsconfig.json ${web_sources}
   COMMENT "Bundling the dashboard")
 
-add_library(lineal_dashboard STATIC answers.cc assets.cc charts.cc http_server.cc)
+add_library(lineal_dashboard STATIC answers.cc assets.cc charts.cc http_server.cc monitor.cc)
 target_include_directories(lineal_dashboard SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
-target_link_libraries(lineal_dashboard PUBLIC lineal_storage PRIVATE OpenSSL::SSL)
+target_link_libraries(lineal_dashboard PUBLIC lineal_storage PRIVATE OpenSSL::SSL PkgConfig::prometheus)
 set_source_files_properties(assets.cc PROPERTIES
   COMPILE_DEFINITIONS LINEAL_BUNDLE="${bundle}" OBJECT_DEPENDS "${assets}")
 # The library only reads headers and passes bytes on, and optimizing it triples the time to compile.

@@ -191,9 +191,14 @@ constexpr std::pair<std::string_view, Json (Reader::*)()> kAnswers[] = {
 
 }  // namespace
 
-Json Answer(const DashboardSource& source, const std::string& name, const QueryString& query) {
-  for (const auto& [known, answer] : kAnswers) {
-    if (known != name) continue;
+Json Answer(const DashboardSource& source, const std::string& path, const QueryString& query) {
+  if (path == kMetricsPath) return source.monitor->Metrics(source);
+  if (path == kHealthPath) {
+    if (source.monitor->IsHealthy(source)) return "ok\n";
+    return absl::UnavailableError("No scheduler answers.");
+  }
+  for (const auto& [name, answer] : kAnswers) {
+    if (path != absl::StrCat("/api/", name)) continue;
     LINEAL_ASSIGN_OR_RETURN(const auto db, OpenForReading(source.home.database()));
     Reader reader(source, query, *db);
     Json json = (reader.*answer)();

@@ -2,11 +2,13 @@
 #define LINEAL_SCHEDULER_DASHBOARD_ANSWERS_H_
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "common/home.h"
 #include "lineal/v1/study_service.pb.h"
 #include "scheduler/dashboard/http_server.h"
+#include "scheduler/dashboard/monitor.h"
 
 namespace lineal {
 
@@ -14,10 +16,12 @@ namespace lineal {
 struct DashboardSource {
   Home home;
   std::function<absl::StatusOr<v1::ListWorkersResponse>()> list_workers;
+  std::shared_ptr<Monitor> monitor = std::make_shared<Monitor>();
 };
 
-// The JSON of /api/NAME. web/src/api.ts has its types.
-absl::StatusOr<std::string> Answer(const DashboardSource& source, const std::string& name,
+// The text of /metrics or /healthz, or the JSON of /api/NAME, whose types are in
+// web/src/data/api.ts.
+absl::StatusOr<std::string> Answer(const DashboardSource& source, const std::string& path,
                                    const QueryString& query);
 
 }  // namespace lineal

@@ -21,6 +21,7 @@ constexpr int kUsualPort = 7171;
 // Each open connection takes a thread.
 constexpr size_t kMaxThreads = 64;
 
+constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 constexpr const char* kContentPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src data:; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -35,10 +36,6 @@ bool IsLoopback(const std::string& host) {
   return Address{host == "::1" ? "[::1]" : host}.IsLoopback();
 }
 
-bool Carries(const httplib::Request& request, const std::string& token) {
-  return IsBearerOf(request.get_header_value("Authorization"), token);
-}
-
 void Refuse(httplib::Response& response, int code, std::string_view message) {
   response.status = code;
   response.set_content(absl::StrCat("{\"error\":", JsonString(ToUtf8(message)), "}"),
@@ -49,6 +46,7 @@ int HttpCode(const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) return httplib::BadRequest_400;
   if (absl::IsNotFound(status)) return httplib::NotFound_404;
   if (absl::IsFailedPrecondition(status)) return httplib::Conflict_409;
+  if (absl::IsUnavailable(status)) return httplib::ServiceUnavailable_503;
   return httplib::InternalServerError_500;
 }
 
@@ -146,7 +144,37 @@ class HttpServer::Parts {
              X509_check_host(certificate_, host.data(), host.size(), 0, nullptr) == 1));
   }
 
+  // Whether the request carries the role's token or the submit token. If not, it is refused.
+  bool Admit(const httplib::Request& request, httplib::Response& response, Role role) const {
+    const std::string given = request.get_header_value("Authorization");
+    if (IsBearerOf(given, options_.token(role)) ||
+        IsBearerOf(given, options_.token(Role::kSubmit))) {
+      return true;
+    }
+    response.set_header("WWW-Authenticate", "Bearer");
+    Refuse(response, httplib::Unauthorized_401,
+           absl::StrCat("The ", RoleName(role), " token is missing or wrong."));
+    return false;
+  }
+
+  void Reply(const httplib::Request& request, httplib::Response& response, const char* type) const {
+    absl::StatusOr<std::string> body = options_.answer(request.path, request.params);
+    if (!body.ok()) return Refuse(response, HttpCode(body.status()), body.status().message());
+    response.set_content(*std::move(body), type);
+  }
+
   void Handle(const httplib::Request& request, httplib::Response& response) const {
+    if (request.method != "GET" && request.method != "HEAD") {
+      response.set_header("Allow", "GET, HEAD");
+      return Refuse(response, httplib::MethodNotAllowed_405, "The dashboard only reads.");
+    }
+    // Probes and scrapers come by a pod's address, which no certificate names. Another site gains
+    // nothing by these two: one tells no secret, and no browser holds the other's token.
+    if (request.path == kHealthPath) return Reply(request, response, "text/plain");
+    if (request.path == kMetricsPath) {
+      if (Admit(request, response, Role::kRead)) Reply(request, response, kMetricsType);
+      return;
+    }
     const std::string authority = request.get_header_value("Host");
     if (!IsOwnHost(HostOf(authority))) {
       return Refuse(response, httplib::Forbidden_403,
@@ -156,26 +184,11 @@ class HttpServer::Parts {
         request.get_header_value("Origin") != absl::StrCat(scheme(), authority)) {
       return Refuse(response, httplib::Forbidden_403, "The request comes from another site.");
     }
-    if (request.method != "GET" && request.method != "HEAD") {
-      response.set_header("Allow", "GET, HEAD");
-      return Refuse(response, httplib::MethodNotAllowed_405, "The dashboard only reads.");
-    }
     for (const Asset& asset : Assets()) {
       if (asset.path != request.path) continue;
       return response.set_content(asset.bytes.data(), asset.bytes.size(), asset.type);
     }
-    if (!Carries(request, options_.token(Role::kDashboard)) &&
-        !Carries(request, options_.token(Role::kSubmit))) {
-      response.set_header("WWW-Authenticate", "Bearer");
-      return Refuse(response, httplib::Unauthorized_401, "The token is missing or wrong.");
-    }
-    std::string_view name = request.path;
-    if (!absl::ConsumePrefix(&name, "/api/")) {
-      return Refuse(response, httplib::NotFound_404, "There is no such page.");
-    }
-    absl::StatusOr<std::string> json = options_.answer(std::string(name), request.params);
-    if (!json.ok()) return Refuse(response, HttpCode(json.status()), json.status().message());
-    response.set_content(*std::move(json), "application/json");
+    if (Admit(request, response, Role::kDashboard)) Reply(request, response, "application/json");
   }
 
   const Options options_;

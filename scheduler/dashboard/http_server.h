@@ -13,7 +13,11 @@ namespace lineal {
 
 using QueryString = std::multimap<std::string, std::string>;
 
-// Serves the web app to anyone, and /api/ to those with a token, until it is destroyed.
+inline constexpr std::string_view kMetricsPath = "/metrics";
+inline constexpr std::string_view kHealthPath = "/healthz";
+
+// Serves the web app and the health check to anyone, and /api/ and the metrics to those with a
+// token, until it is destroyed.
 class HttpServer {
  public:
   struct Options {
@@ -22,12 +26,12 @@ class HttpServer {
     // PEM files. With them it serves TLS; without them, only loopback.
     std::string certificate;
     std::string key;
-    // Asked at each request; empty if there is none. The dashboard's and the submit token are
-    // accepted. A link gets passed around and lands in logs, so it has the one that cannot run
-    // code.
+    // Asked at each request; empty if there is none. /api/ takes the dashboard's token, the metrics
+    // the read token, and both the submit token. A link gets passed around and lands in logs, so it
+    // has the dashboard's, which cannot run code.
     std::function<std::string(Role)> token;
-    // From the path after /api/ to JSON. It is called on several threads.
-    std::function<absl::StatusOr<std::string>(const std::string& name, const QueryString&)> answer;
+    // From a path to the body of its answer. It is called on several threads.
+    std::function<absl::StatusOr<std::string>(const std::string& path, const QueryString&)> answer;
   };
 
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Options options);
