@@ -27,6 +27,7 @@ using Entries = std::vector<std::pair<std::string, YAML::Node>>;
 
 // Aliases let a small file stand for a huge or endless one.
 constexpr int kMaxNodes = 500'000;
+constexpr size_t kMaxTextBytes = 4 * kMaxJobBytes;  // A value may be visited three times.
 constexpr size_t kMaxKeyBytes = 400;
 constexpr int kMaxMergeDepth = 32;
 
@@ -87,8 +88,11 @@ class Reader {
   }
 
  private:
-  absl::Status Visit(const std::string& key) {
-    if (++nodes_ <= kMaxNodes && key.size() <= kMaxKeyBytes) return absl::OkStatus();
+  absl::Status Visit(const std::string& key, const YAML::Node& node) {
+    if (node.IsScalar()) text_bytes_ += node.Scalar().size();
+    if (++nodes_ <= kMaxNodes && text_bytes_ <= kMaxTextBytes && key.size() <= kMaxKeyBytes) {
+      return absl::OkStatus();
+    }
     return Invalid(key.substr(0, key.find('.')), ": is too large or nested too deeply");
   }
 
@@ -102,7 +106,7 @@ class Reader {
     std::vector<YAML::Node> merged;
     for (const auto& entry : node) {
       const std::string name = ToUtf8(entry.first.Scalar());
-      LINEAL_RETURN_IF_ERROR(Visit(Child(key, name)));
+      LINEAL_RETURN_IF_ERROR(Visit(Child(key, name), entry.second));
       if (depth == 0) lines_[Child(key, name)] = entry.first.Mark().line + 1;
       if (!names.insert(name).second) return Invalid(Child(key, name), ": is given twice");
       if (name != "<<") {
@@ -153,7 +157,7 @@ class Reader {
   absl::Status ReadItem(const YAML::Node& node, const std::string& key,
                         const FieldDescriptor& field, Message& message) {
     using Reflection = google::protobuf::Reflection;
-    LINEAL_RETURN_IF_ERROR(Visit(key));
+    LINEAL_RETURN_IF_ERROR(Visit(key, node));
     const Reflection& reflection = *message.GetReflection();
     if (field.cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE) {
       Message& child = field.is_repeated() ? *reflection.AddMessage(&message, &field)
@@ -206,7 +210,7 @@ class Reader {
 
   absl::Status ReadValue(const YAML::Node& node, const std::string& key, Value& value,
                          bool nested = false) {
-    LINEAL_RETURN_IF_ERROR(Visit(key));
+    LINEAL_RETURN_IF_ERROR(Visit(key, node));
     if (node.IsNull()) {
       value.set_null_value(google::protobuf::NULL_VALUE);
     } else if (node.IsSequence()) {
@@ -281,10 +285,11 @@ class Reader {
     return absl::OkStatus();
   }
 
-  static absl::Status ReadCommandWords(const YAML::Node& node, v1::StudySpec& spec) {
+  absl::Status ReadCommandWords(const YAML::Node& node, v1::StudySpec& spec) {
     std::vector<std::string> words;
     for (const YAML::Node& word : node) {
       if (!word.IsScalar()) return Invalid("command: must be text, or a list of words");
+      LINEAL_RETURN_IF_ERROR(Visit("command", word));
       words.push_back(ShellWord(ToUtf8(word.Scalar())));
     }
     spec.set_command(absl::StrJoin(words, " "));
@@ -293,6 +298,7 @@ class Reader {
 
   std::map<std::string, int, std::less<>> lines_;
   int nodes_ = 0;
+  size_t text_bytes_ = 0;
   // Of the parameter being read.
   bool saw_point_ = false;
   bool always_numeric_ = false;
@@ -322,6 +328,9 @@ absl::StatusOr<v1::StudySpec> ParseJob(std::string_view text, std::string_view s
   v1::StudySpec spec;
   Reader reader;
   absl::Status status = reader.ReadMessage(*std::ranges::find_if(documents, filled), "", spec);
+  if (status.ok() && spec.ByteSizeLong() > kMaxJobBytes) {
+    return Invalid(source, ": a job may be at most 1 MiB, also with its aliases written out");
+  }
   if (status.ok()) status = NormalizeSpec(job_dir, spec);
   if (status.ok()) return spec;
   const int line = reader.LineOf(status.message());

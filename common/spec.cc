@@ -10,6 +10,7 @@
 #include "common/space.h"
 #include "common/spelling.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/trainer_spec.h"
 #include "google/protobuf/util/message_differencer.h"
 
@@ -19,6 +20,12 @@ namespace {
 constexpr size_t kMaxNameBytes = 100;
 constexpr int kMaxPopulation = 100'000;
 constexpr int kMaxParameters = 1'000;
+// Linux starts no process with an argument or a variable over 128 KiB. A trial gets the command as
+// one, and its hyperparameters as another.
+constexpr size_t kMaxTextBytes = 100'000;
+// The scheduler holds each trial's hyperparameters in memory, and the kept ones' in one message.
+constexpr size_t kMaxPopulationBytes = 100'000'000;
+constexpr size_t kMaxKeptBytes = 2'000'000;
 constexpr double kMaxSteps = 1e12;
 constexpr double kMaxEpochs = 1e6;
 
@@ -45,12 +52,18 @@ bool IsName(std::string_view name, std::string_view punctuation) {
   });
 }
 
+absl::Status CheckText(const std::string& key, const std::string& text) {
+  if (text.find('\0') != text.npos) return Invalid(key, ": holds a zero byte");
+  if (text.size() <= kMaxTextBytes) return absl::OkStatus();
+  return Invalid(key, ": may be at most ", kMaxTextBytes, " bytes, not ", text.size());
+}
+
 absl::Status CheckIdentity(const v1::StudySpec& spec) {
   LINEAL_RETURN_IF_ERROR(CheckStudyName(spec.name()));
   if (absl::StripAsciiWhitespace(spec.command()).empty() != spec.has_trainer()) {
     return Invalid("command: give either `command`, which starts your script, or `trainer`");
   }
-  if (spec.command().find('\0') != std::string::npos) return Invalid("command: holds a zero byte");
+  LINEAL_RETURN_IF_ERROR(CheckText("command", spec.command()));
   if (spec.metric().empty()) return Invalid("metric: is required");
   if (const absl::Status status = CheckMetricName(spec.metric()); !status.ok()) {
     return Invalid("metric: ", status.message());
@@ -104,6 +117,29 @@ absl::Status CheckBaseline(const v1::StudySpec& spec, const Space& space) {
   return Invalid("population: must be at least 2, since the baseline is one trial");
 }
 
+absl::Status CheckSpaceBytes(const v1::StudySpec& spec, const Space& space) {
+  constexpr size_t kFrameBytes = 48;  // A number, and the JSON around a value.
+  size_t bytes = 1;                   // Of one trial's hyperparameters, at most.
+  for (const Dimension& dimension : space.dimensions()) {
+    size_t longest = 0;
+    for (const v1::Scalar& option : dimension.options()) {
+      longest = std::max(longest, JsonString(option.text() + option.json()).size());
+    }
+    bytes += 2 * dimension.name().size() + longest + kFrameBytes;
+  }
+  if (bytes > kMaxTextBytes) {
+    return Invalid("space: a trial's hyperparameters may take at most ", kMaxTextBytes,
+                   " bytes, not ", bytes, ". Put large values in files, and search their names.");
+  }
+  const auto check = [&](std::string_view key, size_t count, size_t max_bytes) {
+    if (count <= max_bytes / bytes) return absl::OkStatus();
+    return Invalid(key, ": may be at most ", max_bytes / bytes, ", since a trial's ",
+                   "hyperparameters take ", bytes, " bytes");
+  };
+  LINEAL_RETURN_IF_ERROR(check("population", spec.population(), kMaxPopulationBytes));
+  return check("keep_checkpoints", spec.keep_checkpoints(), kMaxKeptBytes);
+}
+
 absl::Status CheckSpace(const v1::StudySpec& spec) {
   if (spec.space_size() > kMaxParameters) {
     return Invalid("space: holds more than ", kMaxParameters, " hyperparameters");
@@ -122,6 +158,7 @@ absl::Status CheckSpace(const v1::StudySpec& spec) {
       return Invalid("space.", name, ": must be numbers that are not negative");
     }
   }
+  LINEAL_RETURN_IF_ERROR(CheckSpaceBytes(spec, space));
   if (spec.has_baseline()) LINEAL_RETURN_IF_ERROR(CheckBaseline(spec, space));
   if (const double least = space.GridSize() + spec.has_baseline(); least > spec.population()) {
     return Invalid("population: must be at least ", least, " to cover the grids");
@@ -206,7 +243,7 @@ absl::Status CheckVariable(const std::string& key, const std::string& name) {
 absl::Status CheckEnvironment(const v1::StudySpec& spec) {
   for (const auto& [name, value] : spec.env()) {
     LINEAL_RETURN_IF_ERROR(CheckVariable("env." + name, name));
-    if (value.find('\0') != value.npos) return Invalid("env.", name, ": holds a zero byte");
+    LINEAL_RETURN_IF_ERROR(CheckText("env." + name, value));
   }
   for (const std::string& name : spec.secrets()) {
     LINEAL_RETURN_IF_ERROR(CheckVariable("secrets", name));
