@@ -24,6 +24,11 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/python/lineal DESTINATION ${pytho
   COMPONENT python PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/proto/lineal DESTINATION ${share}/lineal/proto
   COMPONENT programs)
+# The dashboard, which is part of the program, holds these.
+foreach(package preact uplot @fontsource-variable/inter)
+  install(FILES ${PROJECT_BINARY_DIR}/scheduler/dashboard/node_modules/${package}/LICENSE
+    DESTINATION ${share}/lineal/licenses/${package} COMPONENT programs)
+endforeach()
 if(SKBUILD)
   configure_file(bundle.cmake.in bundle.cmake @ONLY)
   install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/bundle.cmake COMPONENT programs)
