@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -36,8 +35,6 @@ TrialId = int | Literal["best"]
 # How long a scheduler may be away, as for a restart, before `wait` gives up.
 _RESTART_PATIENCE_SECONDS = 60
 _RECONNECT_SECONDS = 0.05
-# The first line of `lineal run` that names the study.
-_HEADLINE = re.compile(r"(\S+)(: (running|paused|finished|failed|cancelled)\b| has already)")
 
 
 class Client:
@@ -225,7 +222,7 @@ class Client:
         """
         name = _name(study)
         if output is not None:
-            options = [f"--output={os.fspath(output)}", f"--rank={rank}", *["--force"] * force]
+            options = [f"--output={_path(output)}", f"--rank={rank}", *["--force"] * force]
             # The row comes with the files, so it is theirs even while the study runs.
             [row] = json.loads(
                 self._scheduler.execute("best", "--format=json", *options, "--", name)
@@ -284,23 +281,28 @@ class Client:
                 f"{command}() trains in a data folder; for another scheduler, submit instead"
             )
         options = ["--restart"] * restart + [f"--slots={slots}"] * (slots is not None)
-        with self._scheduler.start(command, *options, *arguments) as process:
+        reader, writer = os.pipe()
+        with open(reader) as notice:
             try:
-                assert process.stdin and process.stdout
-                with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
-                    process.stdin.write(text)
-                process.stdin = None
-                if headline := next(filter(None, map(_HEADLINE.match, process.stdout)), None):
-                    with suppress(NoSchedulerError):
-                        self._watch(headline[1], None, progress, lambda _: process.poll() is None)
-                output = finish(process)
-            except BaseException:
-                process.terminate()
-                process.communicate()
-                raise
-        if not headline:
-            raise LinealError(f"`lineal {command}` named no study:\n{output}")
-        return self.status(headline[1])
+                options.append(f"--notify-fd={writer}")
+                process = self._scheduler.start(command, *options, *arguments, only_output=writer)
+            finally:
+                os.close(writer)
+            with process:
+                try:
+                    assert process.stdin
+                    with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
+                        process.stdin.write(text)
+                    process.stdin = None
+                    if name := notice.read():
+                        with suppress(NoSchedulerError):
+                            self._watch(name, None, progress, lambda _: process.poll() is None)
+                    finish(process)
+                except BaseException:
+                    process.terminate()
+                    process.wait()
+                    raise
+        return self.status(name)
 
     def _steer(self, command: str, request: Any) -> None:
         if self._scheduler.is_running():
@@ -373,12 +375,16 @@ def _name(study: Study | str) -> str:
     return study.name if isinstance(study, Study) else study
 
 
+def _path(path: PathLike) -> str:
+    return os.path.expanduser(path)
+
+
 def _job_arguments(job: Job, folder: PathLike | None, in_place: bool) -> tuple[list[str], str]:
     """The arguments and the input for `lineal`, which alone parses jobs and takes snapshots."""
-    options = ["--in-place"] * in_place + ([f"--job-dir={os.fspath(folder)}"] if folder else [])
+    options = ["--in-place"] * in_place + ([f"--job-dir={_path(folder)}"] if folder else [])
     if isinstance(job, Mapping):
         return [*options, "-"], json.dumps(job, default=_plain, ensure_ascii=False)
-    return [*options, "--", os.fspath(job)], ""
+    return [*options, "--", _path(job)], ""
 
 
 def _plain(value: Any) -> Any:

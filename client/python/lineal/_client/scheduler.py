@@ -6,6 +6,7 @@ import ipaddress
 import os
 import struct
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -59,24 +60,32 @@ class Scheduler:
         with self._connect() as (stub, metadata):
             yield from getattr(stub, method)(request, metadata=metadata, timeout=timeout)
 
-    def start(self, command: str, *arguments: str) -> "subprocess.Popen[str]":
-        """Starts a command of the `lineal` program, with pipes for all its streams."""
+    def start(
+        self, command: str, *arguments: str, only_output: int | None = None
+    ) -> "subprocess.Popen[str]":
+        """Starts a command of the `lineal` program, with pipes for its streams.
+
+        It inherits the descriptor `only_output`, and its standard output is then dropped.
+        """
         target = [f"--scheduler={self.address}"] if self.address else []
         ours = {"LINEAL_HOME": str(self.home), "LINEAL_TOKEN": self._given, "LINEAL_TOKEN_FILE": ""}
+        # A notebook's environment is seldom activated, but has the program and the trials' Python.
+        ours["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         try:
             return subprocess.Popen(
                 ["lineal", command, *target, *arguments],
                 env=os.environ | ours,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=subprocess.PIPE if only_output is None else subprocess.DEVNULL,
+                pass_fds=() if only_output is None else (only_output,),
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
             )
         except FileNotFoundError:
             raise LinealError(
-                "The program `lineal` is not on the PATH. In a checkout, start Python through "
-                "`./dev exec`."
+                "The program `lineal` is not on the PATH. Install Lineal's wheel, or in a clone, "
+                "start Python through `./dev exec`."
             ) from None
 
     def execute(self, command: str, *arguments: str, text: str = "") -> str:
