@@ -26,6 +26,7 @@ dependencies:
   - types-protobuf
   - tqdm
   - psutil
+  - jsonschema
   - playwright-python
   - tensorboard
   - wandb

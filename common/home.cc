@@ -90,4 +90,8 @@ absl::StatusOr<Endpoint> Home::FindScheduler(const std::string& given_address, R
   return endpoint;
 }
 
+std::string ExpandHome(const std::string& path) {
+  return path.starts_with("~/") ? GetEnv("HOME") + path.substr(1) : path;
+}
+
 }  // namespace lineal

@@ -52,6 +52,9 @@ std::string HostName();
 // The value of an environment variable; empty if it is not set.
 std::string GetEnv(const char* name);
 
+// With the user's home in place of a leading "~/", as a shell would read it.
+std::string ExpandHome(const std::string& path);
+
 }  // namespace lineal
 
 #endif  // LINEAL_COMMON_HOME_H_

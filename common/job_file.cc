@@ -41,9 +41,28 @@ std::optional<double> ToNumber(const std::string& text) {
   return number;
 }
 
+// Why bare text could mean two things; empty if it cannot.
+std::string_view Ambiguity(const std::string& text) {
+  const std::string lower = absl::AsciiStrToLower(text);
+  if (lower == "yes" || lower == "no" || lower == "on" || lower == "off") {
+    return "Write true or false";
+  }
+  if (text == "None") return "Write null";
+  // In a list, "1,000" is the items 1 and 000.
+  const bool leading_zero = text.size() > 1 && text[0] == '0' && absl::ascii_isdigit(text[1]);
+  const bool odd = (leading_zero || absl::StrContains(text, ',')) &&
+                   ToNumber(absl::StrReplaceAll(text, {{",", ""}}));
+  return odd ? "Write a number without a comma or a leading zero" : "";
+}
+
+// As in "2.000", which is two thousand in much of the world.
+bool MayHaveThousandsPoint(const std::string& text) {
+  return text.ends_with(".000") && text.front() != '0';
+}
+
 std::optional<int64_t> ToInteger(const std::string& text) {
   const std::optional<double> number = ToNumber(text);
-  if (!number) return std::nullopt;
+  if (!number || MayHaveThousandsPoint(text)) return std::nullopt;
   if (int64_t exact; absl::SimpleAtoi(absl::StrReplaceAll(text, {{"_", ""}}), &exact)) return exact;
   if (std::abs(*number) > 0x1p53 || *number != std::floor(*number)) return std::nullopt;
   return static_cast<int64_t>(*number);
@@ -227,6 +246,9 @@ class Reader {
     } else {
       const std::string& text = node.Scalar();
       const bool plain = node.Tag() == "?" || always_numeric_;
+      if (const std::string_view fix = plain ? Ambiguity(text) : ""; !fix.empty()) {
+        return Invalid(key, ": ", text, " is ambiguous. ", fix, ", or put it in quotes for text.");
+      }
       if (const std::optional<double> number = ToNumber(text); number && plain) {
         value.set_number_value(*number);
         saw_point_ |= !nested && absl::StrContains(text, '.');
@@ -291,6 +313,8 @@ class Reader {
       if (!word.IsScalar()) return Invalid("command: must be text, or a list of words");
       LINEAL_RETURN_IF_ERROR(Visit("command", word));
       words.push_back(ShellWord(ToUtf8(word.Scalar())));
+      const std::string text = ToUtf8(word.Scalar());
+      words.push_back(text.starts_with("~/") ? "~/" + ShellWord(text.substr(2)) : ShellWord(text));
     }
     spec.set_command(absl::StrJoin(words, " "));
     return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -40,10 +41,11 @@ absl::Status CheckDuration(std::string_view key, const std::string& text) {
 }
 
 absl::Status CheckWord(std::string_view key, const std::string& word,
-                       const std::vector<std::string>& valid) {
+                       std::span<const std::string_view> valid) {
   if (word.empty()) return Invalid(key, ": is required. Valid: ", absl::StrJoin(valid, ", "), ".");
   if (std::ranges::count(valid, word) > 0) return absl::OkStatus();
-  return Invalid(key, ": \"", word, "\" is unknown.", DidYouMean(word, valid));
+  return Invalid(key, ": \"", word, "\" is unknown.",
+                 DidYouMean(word, {valid.begin(), valid.end()}));
 }
 
 bool IsName(std::string_view name, std::string_view punctuation) {
@@ -68,8 +70,8 @@ absl::Status CheckIdentity(const v1::StudySpec& spec) {
   if (const absl::Status status = CheckMetricName(spec.metric()); !status.ok()) {
     return Invalid("metric: ", status.message());
   }
-  LINEAL_RETURN_IF_ERROR(CheckWord("mode", spec.mode(), {"min", "max"}));
-  return CheckWord("algorithm", spec.algorithm(), {"funnel", "pbt", "pb2", "asha", "random"});
+  LINEAL_RETURN_IF_ERROR(CheckWord("mode", spec.mode(), kModes));
+  return CheckWord("algorithm", spec.algorithm(), kAlgorithms);
 }
 
 absl::Status CheckLengths(const v1::StudySpec& spec) {

@@ -13,6 +13,9 @@
 
 namespace lineal {
 
+inline constexpr std::string_view kModes[] = {"min", "max"};
+inline constexpr std::string_view kAlgorithms[] = {"funnel", "pbt", "pb2", "asha", "random"};
+
 // Doing it twice changes nothing. An error's message starts with the key, as in
 // "resources.cpus: ...". `job_dir` is empty for a job that came without a file.
 absl::Status NormalizeSpec(const std::filesystem::path& job_dir, v1::StudySpec& spec);

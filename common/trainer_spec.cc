@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/home.h"
 #include "common/spelling.h"
 
 namespace lineal {
@@ -63,6 +64,7 @@ absl::Status NormalizeWord(std::string_view key, std::string& word,
 absl::Status NormalizePath(std::string_view key, const fs::path& job_dir, std::string& text,
                            bool or_folder = false) {
   if (text.empty()) return absl::OkStatus();
+  if (!job_dir.empty()) text = ExpandHome(text);
   if (job_dir.empty() && fs::path(text).is_relative()) {
     return Invalid(key, "must be an absolute path when the job is not read from a file");
   }

@@ -32,6 +32,9 @@ struct Arguments {
   std::string name;
   std::optional<int64_t> seed;
   bool submit = false;
+  int notify_fd = -1;
+  std::string script = "train.py";
+  std::string shell;
 
   // Daemons.
   std::string listen = "127.0.0.1:0";
@@ -76,6 +79,7 @@ struct Arguments {
 // CANCELLED means that the user interrupted it.
 using Command = absl::Status(const Arguments&);
 
+Command InitCommand, SchemaCommand, CheckCommand, CompletionCommand;
 Command RunCommand, ReplayCommand, SubmitCommand;
 Command SchedulerCommand, WorkerCommand, RotateCommand, BackupCommand, ServeQueriesCommand;
 Command PauseCommand, ResumeCommand, ExtendCommand, CancelCommand, DeleteCommand, WatchCommand;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/job_file.h"
+#include "common/offer.h"
 #include "common/spec.h"
 #include "common/text.h"
 #include "storage/folder_transfer.h"
@@ -63,6 +64,12 @@ absl::StatusOr<std::vector<std::string>> Job::ChangesSince(const Api& api,
     }
   }
   return changes;
+}
+
+absl::Status CheckMachine(const v1::Resources& resources, const worker::v1::Offer& offer) {
+  const std::string shortfall = Shortfall(offer, resources);
+  if (shortfall.empty()) return absl::OkStatus();
+  return Refused("This machine ", shortfall, ". --cpus, --memory-gb and --label say what it has.");
 }
 
 }  // namespace lineal

@@ -7,6 +7,7 @@
 #include "client/cli/api.h"
 #include "client/cli/commands.h"
 #include "client/cli/snapshot.h"
+#include "lineal/worker/v1/worker_service.pb.h"
 
 namespace lineal {
 
@@ -26,8 +27,11 @@ struct Job {
 
   v1::StudySpec spec;
   std::string file_name;
-  Snapshot snapshot;
+  CodeSnapshot snapshot;
 };
+
+// Refuses a job of which this machine cannot run one trial.
+absl::Status CheckMachine(const v1::Resources& resources, const worker::v1::Offer& offer);
 
 }  // namespace lineal
 

@@ -5,7 +5,9 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
+#include "client/cli/completion.h"
 #include "client/cli/interrupt.h"
 #include "common/spelling.h"
 
@@ -32,8 +34,11 @@ class Parser {
  public:
   Parser() {
     app_.set_version_flag("--version", LINEAL_VERSION);
-    app_.footer("State lives in $LINEAL_HOME (default: ~/.local/share/lineal).");
+    app_.footer(
+        "Example: lineal init && lineal run job.yaml\n\nState lives in $LINEAL_HOME (default: "
+        "~/.local/share/lineal).");
     app_.require_subcommand(0, 1);
+    AddPreparing();
     AddRunning();
     AddSteering();
     AddQueries();
@@ -42,6 +47,11 @@ class Parser {
 
   // Returns the exit code.
   int Run(int argc, char** argv) {
+    if (argc > 1 && argv[1] == std::string_view("complete")) {
+      const auto found = Complete(Syntax(), std::vector<std::string>(argv + 2, argv + argc));
+      for (const std::string& word : found) std::cout << word << "\n";
+      return found.empty();
+    }
     if (argc > 1 && argv[1][0] != '-' && std::ranges::count(names_, argv[1]) == 0) {
       std::cerr << "lineal: unknown command \"" << argv[1] << "\"." << DidYouMean(argv[1], names_)
                 << "\n";
@@ -68,14 +78,37 @@ class Parser {
   }
 
  private:
+  std::vector<CommandSyntax> Syntax() const {
+    std::vector<CommandSyntax> commands;
+    for (const CLI::App* app : app_.get_subcommands({})) {
+      if (app->get_group().empty()) continue;  // Hidden.
+      CommandSyntax& command = commands.emplace_back(app->get_name());
+      AddSyntax(*app, command);
+      for (const CLI::App* group : app->get_subcommands({})) AddSyntax(*group, command);
+    }
+    return commands;
+  }
+
+  static void AddSyntax(const CLI::App& app, CommandSyntax& command) {
+    for (const CLI::Option* option : app.get_options()) {
+      if (option->get_group().empty()) continue;
+      // CLI11 shows the members of a set only in the type's name, as "TEXT:{a,b}".
+      const std::string type = option->get_type_name();
+      const std::string set = type.substr(std::min(type.find('{'), type.size()));
+      command.arguments.push_back({option->get_name(), option->get_expected_min() > 0,
+                                   absl::StrSplit(set, absl::ByAnyChar("{,}"), absl::SkipEmpty())});
+    }
+  }
+
   CLI::App& Add(const std::string& name, Command* command, const std::string& description,
                 const std::string& example) {
     names_.push_back(name);
     CLI::App& app = *app_.add_subcommand(name, description);
     app.footer("Example: lineal " + name + " " + example);
     app.callback([this, command] { command_ = command; });
-    constexpr Command* kLocal[] = {RunCommand, SchedulerCommand, DashboardCommand, RotateCommand,
-                                   BackupCommand};
+    constexpr Command* kLocal[] = {RunCommand,    SchedulerCommand, DashboardCommand,
+                                   RotateCommand, BackupCommand,    InitCommand,
+                                   SchemaCommand, CheckCommand,     CompletionCommand};
     if (std::ranges::count(kLocal, command) == 0) {
       app.add_option("--scheduler", a_.scheduler,
                      "HOST:PORT of the scheduler (default: the join token's, or this machine's)");
@@ -105,7 +138,7 @@ class Parser {
     return app;
   }
 
-  CLI::App& WithWorker(CLI::App& app) {
+  CLI::App& WithMachine(CLI::App& app) {
     app.add_option("--slots", a_.slots,
                    "Trials at once, even beyond the cores (default: as many as fit)")
         ->check(CLI::Range(1, kMaxSlots));
@@ -115,9 +148,31 @@ class Parser {
         ->check(CLI::PositiveNumber);
     app.add_option("--label", a_.labels, "NAME=VALUE, for a job's resources.labels; repeatable")
         ->allow_extra_args(false);
+    return app;
+  }
+
+  CLI::App& WithWorker(CLI::App& app) {
+    WithMachine(app);
     app.add_option("--work-dir", a_.work_dir, "For the trials' files (default: $LINEAL_HOME/work)");
     app.add_flag("--no-links", a_.no_links, "Send checkpoints even where a hard link would do");
     return app;
+  }
+
+  void AddPreparing() {
+    CLI::App& init = Add("init", InitCommand, "Write a starter job into this folder", "train.py");
+    init.add_option("SCRIPT", a_.script, "Yours (default: train.py, written if there is none)");
+    init.add_flag("--force", a_.force, "Overwrite job.yaml");
+    WithMachine(WithJob(Add("check", CheckCommand,
+                            "Try a few steps of a job: its metric, resuming, mutations and cost",
+                            "job.yaml")))
+        .add_option("--steps", a_.steps, "Steps before and after the checkpoint (default: 10)")
+        ->check(CLI::PositiveNumber);
+    Add("schema", SchemaCommand, "Print the JSON Schema of job files", "> job.schema.json");
+    Add("completion", CompletionCommand, "Print a script that completes commands in a shell",
+        "bash >> ~/.bashrc")
+        .add_option("SHELL", a_.shell, "Which shell")
+        ->required()
+        ->check(CLI::IsMember({"bash", "zsh", "fish"}));
   }
 
   void AddRunning() {
@@ -133,6 +188,8 @@ class Parser {
     replay.add_option("--name", a_.name, "The new study (default: STUDY-replay[-SEED])");
     replay.add_flag("--restart", a_.restart, "Delete an earlier replay of this name");
     replay.add_flag("--submit", a_.submit, "Leave the training to the scheduler's workers");
+    // For lineal.Client: gets the study's name once the study is stored, and is then closed.
+    for (CLI::App* app : {&run, &replay}) app->add_option("--notify-fd", a_.notify_fd)->group("");
 
     CLI::App& scheduler =
         Add("scheduler", SchedulerCommand, "Run the scheduler", "--listen 127.0.0.1:7070");

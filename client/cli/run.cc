@@ -8,18 +8,11 @@
 #include "client/cli/job.h"
 #include "client/cli/progress.h"
 #include "client/cli/views.h"
-#include "common/offer.h"
 
 namespace lineal {
 namespace {
 
 constexpr size_t kChangesShown = 8;
-
-absl::Status CheckMachine(const v1::Resources& resources, const WorkerOptions& worker) {
-  const std::string shortfall = Shortfall(worker.offer, resources);
-  if (shortfall.empty()) return absl::OkStatus();
-  return Refused("This machine ", shortfall, ". --cpus, --memory-gb and --label say what it has.");
-}
 
 absl::Status CheckUnchanged(const Api& api, const Job& job, const v1::Study& study) {
   LINEAL_ASSIGN_OR_RETURN(std::vector<std::string> changes, job.ChangesSince(api, study));
@@ -128,7 +121,12 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
     }
     absl::Status status = prepared ? absl::OkStatus() : prepare(api, worker);
     if (status.ok()) {
-      if (!prepared) PrintLink(dashboard.get(), name);
+      if (!prepared) {
+        PrintLink(dashboard.get(), name);
+        if (const Fd listener(arguments.notify_fd); listener.is_open()) {
+          LINEAL_RETURN_IF_ERROR(WriteAll(listener, name, "--notify-fd"));
+        }
+      }
       prepared = true;
       const absl::StatusOr<v1::Study> study = Work(api, worker, interrupt);
       status = study.ok() ? PrintOutcome(api, *study) : study.status();
@@ -143,7 +141,7 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
 absl::Status RunCommand(const Arguments& arguments) {
   LINEAL_ASSIGN_OR_RETURN(const Job job, Job::Load(arguments));
   return RunHere(job.spec.name(), arguments, [&](const Api& api, const WorkerOptions& worker) {
-    LINEAL_RETURN_IF_ERROR(CheckMachine(job.spec.resources(), worker));
+    LINEAL_RETURN_IF_ERROR(CheckMachine(job.spec.resources(), worker.offer));
     if (!worker.gpus.empty() && job.spec.resources().gpus() == 0) {
       std::cout << "Note: trials see no GPU unless the job asks, as in `resources: {gpus: 1}`.\n";
     }
@@ -170,7 +168,7 @@ absl::Status ReplayCommand(const Arguments& arguments) {
   }
   return RunHere(request.name(), arguments, [&](const Api& api, const WorkerOptions& worker) {
     LINEAL_ASSIGN_OR_RETURN(const v1::Study source, api.GetStudy(arguments.study));
-    LINEAL_RETURN_IF_ERROR(CheckMachine(source.spec().resources(), worker));
+    LINEAL_RETURN_IF_ERROR(CheckMachine(source.spec().resources(), worker.offer));
     return PrepareReplay(api, request, arguments.restart);
   });
 }

@@ -150,7 +150,7 @@ absl::Status CheckLimits(const fs::path& folder, const std::map<std::string, int
 
 }  // namespace
 
-absl::StatusOr<Snapshot> TakeSnapshot(const fs::path& folder) {
+absl::StatusOr<CodeSnapshot> TakeSnapshot(const fs::path& folder) {
   try {
     Walker walker(folder);
     walker.Walk("");
@@ -158,7 +158,7 @@ absl::StatusOr<Snapshot> TakeSnapshot(const fs::path& folder) {
     std::vector<std::string> paths;
     paths.reserve(walker.sizes.size());
     for (const auto& [path, size] : walker.sizes) paths.push_back(path);
-    Snapshot snapshot;
+    CodeSnapshot snapshot;
     LINEAL_ASSIGN_OR_RETURN(snapshot.manifest, Describe(folder, std::move(paths)));
     snapshot.code.set_digest(snapshot.manifest.digest());
     snapshot.code.mutable_left_out()->Assign(walker.left_out.begin(), walker.left_out.end());

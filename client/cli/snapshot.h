@@ -8,14 +8,14 @@
 
 namespace lineal {
 
-struct Snapshot {
+struct CodeSnapshot {
   v1::Code code;
   v1::Manifest manifest;
 };
 
 // Describes the files of a job's folder, apart from those that .gitignore or .linealignore name
 // and those that are never code, such as .env. Links are followed. `folder` is canonical.
-absl::StatusOr<Snapshot> TakeSnapshot(const fs::path& folder);
+absl::StatusOr<CodeSnapshot> TakeSnapshot(const fs::path& folder);
 
 }  // namespace lineal
 

@@ -74,7 +74,7 @@ absl::StatusOr<Launch> PrepareLaunch(const worker::v1::Job& job, const Params& p
   }
   env["PYTHONUNBUFFERED"] = "1";
   env["PWD"] = folder;
-  for (const auto& [name, value] : spec.env()) env[name] = value;
+  for (const auto& [name, value] : spec.env()) env[name] = ExpandHome(value);
   env["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(gpus, ",");
   env["LINEAL_WELCOME"] = ToTrialJson(launch.welcome);
   if (!job.code().source_dir().empty()) env["LINEAL_JOB_DIR"] = job.code().source_dir();
