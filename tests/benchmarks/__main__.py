@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import adapters, client, dashboard, idle, mlp, trainer
+from tests.benchmarks import adapters, client, dashboard, idle, interfaces, mlp, trainer
 from tests.benchmarks.report import describe
 from tests.benchmarks.runs import Scratch
 
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "gpt": adapters.gpt(),
     "huggingface": adapters.huggingface(),
     "frame": client.frame(),
+    "interfaces": interfaces.interfaces(),
     "dashboard": dashboard.opening(),
     "watching": dashboard.watching(),
     **trainer.benchmarks(),
