@@ -77,6 +77,16 @@ std::string Child(const std::string& key, std::string_view name) {
   return key.empty() ? std::string(name) : absl::StrCat(key, ".", name);
 }
 
+// A sentence to append to an error, about what nobody can see in the text.
+std::string_view InvisibleCause(std::string_view text) {
+  if (absl::StrContains(text, "\u00a0")) {
+    return " (The file holds a no-break space, which YAML does not take for a space.)";
+  }
+  const bool json = absl::StripLeadingAsciiWhitespace(text).starts_with('{');
+  return !json && absl::StrContains(text, "\n\t") ? " (YAML is indented with spaces, not tabs.)"
+                                                  : "";
+}
+
 // Fills a message from YAML by reflection, so that the proto is the only list of keys.
 // Errors start with their key, like those of NormalizeSpec.
 class Reader {
@@ -333,11 +343,7 @@ class Reader {
 absl::StatusOr<v1::StudySpec> ParseJob(std::string_view text, std::string_view source,
                                        const std::filesystem::path& job_dir) {
   if (text.size() > kMaxJobBytes) return Invalid(source, ": a job may be at most 1 MiB");
-  // Text that is copied from a page may have one, and nobody can see it.
-  const char* hint =
-      absl::StrContains(text, "\u00a0")
-          ? " (The file holds a no-break space, which YAML does not take for a space.)"
-          : "";
+  const std::string_view hint = InvisibleCause(text);
   std::vector<YAML::Node> documents;
   try {
     documents = YAML::LoadAll(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));

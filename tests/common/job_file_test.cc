@@ -39,6 +39,7 @@ TEST(JobFile, ErrorNamesFileLineKeyCauseAndSpelling) {
       {"space: {x: {choice: [a]}}\nbaseline: {values: {x: b}}", "\"b\" is not among"},
       {"secrets: [TOKEN=abc]", "\"TOKEN\" must be just the name"},
       {"seed:\u00a01", "no-break space"},
+      {"space:\n  x: 1\n\ty: 2", "spaces, not tabs"},
       {"a: [", "not valid YAML"},
       {"---\nname: other", "more than one job"},
   };
