@@ -1,6 +1,7 @@
 #include "common/job_file.h"
 
 #include <cmath>
+#include <list>
 #include <map>
 #include <optional>
 #include <set>
@@ -23,7 +24,8 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::Value;
-using Entries = std::vector<std::pair<std::string, YAML::Node>>;
+// A list, since assigning a node would change the one that it stood for.
+using Entries = std::list<std::pair<std::string, YAML::Node>>;
 
 // Aliases let a small file stand for a huge or endless one.
 constexpr int kMaxNodes = 500'000;
@@ -73,6 +75,19 @@ bool IsAlwaysNumeric(const std::string& name) {
   return IsCoreParam(name) || name == "steps" || name == "epochs";
 }
 
+// Whether every value that a hyperparameter lists is a number, in quotes or not.
+bool ListsOnlyNumbers(const YAML::Node& parameter) {
+  const auto is_number = [](const YAML::Node& node) {
+    return node.IsScalar() && (node.Tag() == "?" || node.Tag() == "!") && ToNumber(node.Scalar()) &&
+           Ambiguity(node.Scalar()).empty();
+  };
+  if (!parameter.IsMap()) return is_number(parameter);
+  if (const YAML::Node constant = parameter["constant"]) return is_number(constant);
+  const YAML::Node listed = parameter["grid"] ? parameter["grid"] : parameter["choice"];
+  if (!listed) return !parameter["<<"];  // A range, unless its values are merged in.
+  return listed.IsSequence() && std::all_of(listed.begin(), listed.end(), is_number);
+}
+
 std::string Child(const std::string& key, std::string_view name) {
   return key.empty() ? std::string(name) : absl::StrCat(key, ".", name);
 }
@@ -92,7 +107,10 @@ std::string_view InvisibleCause(std::string_view text) {
 class Reader {
  public:
   absl::Status ReadMessage(const YAML::Node& node, const std::string& key, Message& message) {
-    LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, key));
+    LINEAL_ASSIGN_OR_RETURN(Entries entries, ReadEntries(node, key));
+    // A baseline's values take their types from the space, so they are read after it.
+    const auto baseline = std::ranges::find(entries, "baseline", &Entries::value_type::first);
+    if (baseline != entries.end()) entries.splice(entries.end(), entries, baseline);
     const google::protobuf::Descriptor& type = *message.GetDescriptor();
     for (const auto& [name, value] : entries) {
       if (key.empty() && name.starts_with("x-")) continue;  // A place for anchors.
@@ -255,7 +273,7 @@ class Reader {
       }
     } else {
       const std::string& text = node.Scalar();
-      const bool plain = node.Tag() == "?" || always_numeric_;
+      const bool plain = node.Tag() == "?" || numeric_;
       if (const std::string_view fix = plain ? Ambiguity(text) : ""; !fix.empty()) {
         return Invalid(key, ": ", text, " is ambiguous. ", fix, ", or put it in quotes for text.");
       }
@@ -282,10 +300,11 @@ class Reader {
     }
     v1::Parameter& parameter = (*spec.mutable_space())[name];
     saw_point_ = false;
-    always_numeric_ = IsAlwaysNumeric(name);
+    numeric_ = IsAlwaysNumeric(name) || ListsOnlyNumbers(node);
+    if (numeric_) numeric_names_.insert(name);
     LINEAL_RETURN_IF_ERROR(node.IsMap() ? ReadMessage(node, key, parameter)
                                         : ReadValue(node, key, *parameter.mutable_constant()));
-    if (saw_point_ && !always_numeric_) parameter.set_float_(true);
+    if (saw_point_ && !IsAlwaysNumeric(name)) parameter.set_float_(true);
     return absl::OkStatus();
   }
 
@@ -301,7 +320,7 @@ class Reader {
                             v1::Baseline& baseline) {
     LINEAL_ASSIGN_OR_RETURN(const Entries entries, ReadEntries(node, key));
     for (const auto& [name, item] : entries) {
-      always_numeric_ = IsAlwaysNumeric(name);
+      numeric_ = IsAlwaysNumeric(name) || numeric_names_.contains(name);
       LINEAL_RETURN_IF_ERROR(ReadValue(item, Child(key, name), (*baseline.mutable_values())[name]));
     }
     return absl::OkStatus();
@@ -322,7 +341,6 @@ class Reader {
     for (const YAML::Node& word : node) {
       if (!word.IsScalar()) return Invalid("command: must be text, or a list of words");
       LINEAL_RETURN_IF_ERROR(Visit("command", word));
-      words.push_back(ShellWord(ToUtf8(word.Scalar())));
       const std::string text = ToUtf8(word.Scalar());
       words.push_back(text.starts_with("~/") ? "~/" + ShellWord(text.substr(2)) : ShellWord(text));
     }
@@ -333,9 +351,10 @@ class Reader {
   std::map<std::string, int, std::less<>> lines_;
   int nodes_ = 0;
   size_t text_bytes_ = 0;
+  std::set<std::string> numeric_names_;
   // Of the parameter being read.
   bool saw_point_ = false;
-  bool always_numeric_ = false;
+  bool numeric_ = false;  // Quotes do not make text.
 };
 
 }  // namespace

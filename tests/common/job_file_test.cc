@@ -68,6 +68,18 @@ TEST(JobFile, FileAsPeopleTypeItEqualsTheCleanOne) {
   }
 }
 
+TEST(JobFile, NumbersInQuotesAreNumbersUnlessTextIsListedWithThem) {
+  const auto job = [](std::string_view baseline, std::string_view values) {
+    return Spec(JobText(absl::StrCat("steps: 1\nbaseline: {values: {x: ", baseline,
+                                     "}}\nspace: {x: {choice: ", values, "}}")));
+  };
+  EXPECT_THAT(ChangedKeys(job("2.5", "[1, 2.5]"), job("'2.5'", "['1', \"2.5\"]")),
+              testing::IsEmpty());
+  for (const char* values : {"['32', bf16]", "[!!str 32, '16']", "['32', '016']"}) {
+    EXPECT_EQ(job("'32'", values).space().at("x").choice(0).string_value(), "32") << values;
+  }
+}
+
 TEST(JobFile, AliasesThatExpandWithoutBoundAreRefused) {
   std::string text = "x-0: &a0 [1, 1, 1, 1]\n";
   for (int i = 1; i < 30; ++i) {
