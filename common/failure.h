@@ -3,6 +3,8 @@
 
 #include <string_view>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/text.h"
 #include "lineal/v1/metrics.pb.h"
 
@@ -15,6 +17,13 @@ inline v1::Failure MakeFailure(v1::Failure::Kind kind, v1::Failure::Phase phase,
   failure.set_phase(phase);
   failure.set_message(ToUtf8(message));
   return failure;
+}
+
+// The line of a failure's message that says the most: a traceback's last, and otherwise the first.
+inline std::string_view Gist(std::string_view message) {
+  message = absl::StripTrailingAsciiWhitespace(message);
+  return absl::StrContains(message, "Traceback (") ? message.substr(message.rfind('\n') + 1)
+                                                   : message.substr(0, message.find('\n'));
 }
 
 // A failure that is not the trial's.

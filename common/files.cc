@@ -92,6 +92,12 @@ absl::Status Rename(const fs::path& from, const fs::path& to) {
   return rename(from.c_str(), to.c_str()) == 0 ? absl::OkStatus() : FileError("move", from);
 }
 
+uintmax_t FreeBytes(const fs::path& path) {
+  std::error_code ignored;
+  const fs::space_info space = fs::space(path, ignored);
+  return space.capacity == 0 ? UINTMAX_MAX : space.available;
+}
+
 void RemoveAll(const fs::path& path) {
   std::error_code ignored;
   fs::remove_all(path, ignored);

@@ -61,6 +61,9 @@ absl::Status MakePrivateFolder(const fs::path& path);
 
 absl::Status Rename(const fs::path& from, const fs::path& to);
 
+// What this user may still write to the file system of `path`; unlimited if it does not say.
+uintmax_t FreeBytes(const fs::path& path);
+
 // Removes what it can.
 void RemoveAll(const fs::path& path);
 

@@ -1,10 +1,13 @@
 #include "common/rpc.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "grpc/health/v1/health.pb.h"
@@ -21,6 +24,8 @@ constexpr size_t kMaxStatusBytes = 2500;
 
 // So that either end notices a network that has gone quiet.
 constexpr int kKeepaliveMs = 20'000;
+constexpr int kShortKeepaliveMs = 3000;
+constexpr int kServerKeepaliveMs = 60'000;
 
 absl::Status RequireLoopback(const Address& address) {
   if (address.IsLoopback()) return absl::OkStatus();
@@ -51,6 +56,29 @@ bool Address::IsLoopback() const {
           ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
+absl::StatusOr<std::string> LocalHostTowards(const Address& remote) {
+  const std::string name(absl::StripSuffix(absl::StripPrefix(remote.host, "["), "]"));
+  const addrinfo hints = {.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), absl::StrCat(remote.port).c_str(), &hints, &found) != 0) {
+    return absl::UnavailableError("Cannot resolve " + remote.host);
+  }
+  const absl::Cleanup free = [found] { freeaddrinfo(found); };
+  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+    const Fd probe(socket(one->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    sockaddr_storage storage;
+    auto* const local = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    char host[NI_MAXHOST];
+    if (connect(probe.get(), one->ai_addr, one->ai_addrlen) == 0 &&
+        getsockname(probe.get(), local, &size) == 0 &&
+        getnameinfo(local, size, host, sizeof host, nullptr, 0, NI_NUMERICHOST) == 0) {
+      return one->ai_family == AF_INET6 ? absl::StrCat("[", host, "]") : host;
+    }
+  }
+  return absl::UnavailableError("No route to " + remote.host);
+}
+
 absl::Status FromGrpc(const grpc::Status& status) {
   // gRPC takes this for something that waiting may mend.
   if (status.error_code() == grpc::UNAVAILABLE &&
@@ -66,7 +94,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
           ToUtf8(status.message().substr(0, kMaxStatusBytes))};
 }
 
-absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
+absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint, Patience patience) {
   LINEAL_ASSIGN_OR_RETURN(const Address address, Address::Parse(endpoint.address));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -74,6 +102,15 @@ absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A new channel must not inherit the back-off of one to a scheduler that has since restarted.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
+  if (endpoint.tls || patience == Patience::kShort) {
+    const int wait_ms = patience == Patience::kShort ? kShortKeepaliveMs : kKeepaliveMs;
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, wait_ms);  // The time to connect.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, wait_ms);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, wait_ms);
+    arguments.SetInt("grpc.http2.ping_timeout_ms", wait_ms);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
   if (!endpoint.tls) {
     LINEAL_RETURN_IF_ERROR(RequireLoopback(address));
     // Without a resolver, which would take longer than the whole command.
@@ -84,9 +121,6 @@ absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
         grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments),
         endpoint.token};
   }
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (endpoint.tls->pinned) arguments.SetSslTargetNameOverride(std::string(kPinnedName));
   const auto credentials = grpc::SslCredentials({.pem_root_certs = endpoint.tls->certificates});
   return Connection{grpc::CreateCustomChannel("dns:///" + address.Text(), credentials, arguments),
@@ -114,7 +148,7 @@ bool IsEncrypted(const grpc::ServerContextBase& context) {
 }
 
 absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Identity>& identity,
-                                const std::vector<grpc::Service*>& services) {
+                                const std::vector<grpc::Service*>& services, LocalPort local_port) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -122,8 +156,10 @@ absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Iden
   Listener listener{.plain = identity ? Address{"localhost"} : address, .encrypted = address};
   LINEAL_RETURN_IF_ERROR(RequireLoopback(listener.plain));
   if (listener.plain.host == "localhost") listener.plain.host = "127.0.0.1";
-  builder.AddListeningPort(listener.plain.Text(), grpc::InsecureServerCredentials(),
-                           &listener.plain.port);
+  if (!identity || local_port == LocalPort::kAlso) {
+    builder.AddListeningPort(listener.plain.Text(), grpc::InsecureServerCredentials(),
+                             &listener.plain.port);
+  }
   if (identity) {
     grpc::SslServerCredentialsOptions tls;
     tls.pem_key_cert_pairs.push_back({identity->key, identity->certificates});
@@ -132,7 +168,9 @@ absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Iden
   }
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kKeepaliveMs / 2);
+                             kShortKeepaliveMs / 2);
+  // So that a transfer from a machine that has vanished ends, and lets go of its files.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kServerKeepaliveMs);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   for (grpc::Service* service : services) builder.RegisterService(service);
   listener.server = builder.BuildAndStart();

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/endpoint.h"
+#include "common/identity.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/server.h"
@@ -20,10 +21,14 @@ namespace lineal {
 absl::Status FromGrpc(const grpc::Status& status);
 grpc::Status ToGrpc(const absl::Status& status);
 
-// A channel to a scheduler, with its token.
+// A channel to a scheduler or a worker, with its token.
 struct Connection {
+  // Where there is another to turn to, a server that does not answer is given up within seconds.
+  enum class Patience { kLong, kShort };
+
   // Without TLS it refuses an address that is not on loopback.
-  static absl::StatusOr<Connection> Open(const Endpoint& endpoint);
+  static absl::StatusOr<Connection> Open(const Endpoint& endpoint,
+                                         Patience patience = Patience::kLong);
 
   // A context for one call.
   std::unique_ptr<grpc::ClientContext> Context(
@@ -44,17 +49,16 @@ struct Address {
   static absl::StatusOr<Address> Parse(const std::string& text);
 
   bool IsLoopback() const;
+  // Whether it stands for every interface.
+  bool IsWildcard() const { return host == "0.0.0.0" || host == "[::]"; }
   std::string Text() const { return host + ":" + std::to_string(port); }
 
   std::string host;  // With brackets for IPv6.
   int port = 0;
 };
 
-// A server's certificates and key, in PEM.
-struct Identity {
-  std::string certificates;
-  std::string key;
-};
+// The address of the interface through which this machine reaches `remote`. Nothing is sent.
+absl::StatusOr<std::string> LocalHostTowards(const Address& remote);
 
 struct Listener {
   std::unique_ptr<grpc::Server> server;
@@ -63,10 +67,14 @@ struct Listener {
   Address encrypted;
 };
 
-// Serves with health and reflection; port 0 picks one. With an identity, `address` gets TLS, and
-// this machine's own commands get a port on loopback. Without one, `address` must be on loopback.
+// Whether this machine's own commands get a port on loopback beside one with TLS.
+enum class LocalPort { kAlso, kNone };
+
+// Serves with health and reflection; port 0 picks one. With an identity, `address` gets TLS.
+// Without one, it must be on loopback.
 absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Identity>& identity,
-                                const std::vector<grpc::Service*>& services);
+                                const std::vector<grpc::Service*>& services,
+                                LocalPort local_port = LocalPort::kAlso);
 
 }  // namespace lineal
 

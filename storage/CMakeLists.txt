@@ -1,4 +1,4 @@
 add_library(lineal_storage STATIC
-  backup.cc database.cc folder_bytes.cc folder_store.cc folder_transfer.cc history.cc manifest.cc queries.cc
-  schema.cc sqlite.cc)
-target_link_libraries(lineal_storage PUBLIC lineal_common PRIVATE PkgConfig::sqlite PkgConfig::xxhash)
+  backup.cc database.cc folder_bytes.cc folder_client.cc folder_store.cc folder_transfer.cc history.cc
+  manifest.cc queries.cc schema.cc sqlite.cc)
+target_link_libraries(lineal_storage PUBLIC lineal_common absl::cord PRIVATE PkgConfig::sqlite PkgConfig::xxhash)

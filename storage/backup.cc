@@ -18,7 +18,7 @@ absl::StatusOr<std::vector<v1::Manifest>> Pin(const Home& home, Sqlite& db, cons
   db.Run("BEGIN");
   absl::Cleanup end = [&] { db.Run("COMMIT"); };
   std::vector<v1::Manifest> manifests;
-  for (auto row = db.Query("SELECT DISTINCT digest FROM holds"); row.Next();) {
+  for (auto row = db.Query("SELECT digest FROM archived"); row.Next();) {
     const StoredFolder folder{home.archive() / row.Text(0), row.Text(0)};
     LINEAL_ASSIGN_OR_RETURN(manifests.emplace_back(), folder.ReadManifest());
     LINEAL_RETURN_IF_ERROR(LinkFiles(folder.files(), manifests.back(), pins / folder.digest));
@@ -26,6 +26,17 @@ absl::StatusOr<std::vector<v1::Manifest>> Pin(const Home& home, Sqlite& db, cons
   LINEAL_RETURN_IF_ERROR(db.status());
   std::move(end).Cancel();
   return manifests;
+}
+
+bool WasTooLate(const absl::Status& pinned) {
+  return absl::IsNotFound(pinned) || absl::IsDataLoss(pinned);
+}
+
+// The workers belong to the scheduler that goes on.
+absl::Status ForgetWorkers(const fs::path& database) {
+  LINEAL_ASSIGN_OR_RETURN(const auto db, Sqlite::Open(database, Sqlite::Mode::kWrite));
+  db->Run("DELETE FROM sessions");
+  return db->status();
 }
 
 absl::Status CopyFolders(const fs::path& pins, const std::vector<v1::Manifest>& manifests,
@@ -62,12 +73,13 @@ absl::Status BackUp(const Home& home, const fs::path& target) {
   LINEAL_RETURN_IF_ERROR(MakePrivateFolder(copy.root));
   LINEAL_ASSIGN_OR_RETURN(auto db, OpenForReading(home.database()));
   absl::StatusOr<std::vector<v1::Manifest>> manifests = Pin(home, *db, pins);
-  for (int tries = 1; absl::IsNotFound(manifests.status()) && tries < kMaxTries; ++tries) {
+  for (int tries = 1; WasTooLate(manifests.status()) && tries < kMaxTries; ++tries) {
     manifests = Pin(home, *db, pins);
   }
   LINEAL_RETURN_IF_ERROR(manifests.status());
   LINEAL_RETURN_IF_ERROR(db->CopyTo(copy.database()));
   db.reset();  // An open transaction keeps the scheduler's log from being emptied.
+  LINEAL_RETURN_IF_ERROR(ForgetWorkers(copy.database()));
   LINEAL_RETURN_IF_ERROR(CopyFolders(pins, *manifests, copy.archive()));
   LINEAL_RETURN_IF_ERROR(Sync(copy.root));
   LINEAL_RETURN_IF_ERROR(Rename(copy.root, target));

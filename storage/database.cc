@@ -1,6 +1,5 @@
 #include "storage/database.h"
 
-#include "common/failure.h"
 #include "common/series.h"
 #include "common/status.h"
 #include "storage/schema.h"
@@ -17,20 +16,27 @@ std::vector<std::string> Texts(Sqlite::Rows&& row) {
   return texts;
 }
 
+// Moves the fields of the table `jobs`. They keep their addresses.
+void MoveJob(v1::Study& from, v1::Study& to) {
+  to.set_allocated_spec(from.release_spec());
+  to.set_allocated_code(from.release_code());
+  to.set_allocated_replay(from.release_replay());
+}
+
+std::vector<Database::Hold> ToHolds(Sqlite::Rows&& row) {
+  std::vector<Database::Hold> holds;
+  while (row.Next()) holds.push_back({row.Int(0), row.Text(1), row.Text(2)});
+  return holds;
+}
+
 }  // namespace
 
 absl::StatusOr<Database> Database::Open(const fs::path& path) {
   LINEAL_ASSIGN_OR_RETURN(auto sql, Sqlite::Open(path, Sqlite::Mode::kWrite));
   LINEAL_RETURN_IF_ERROR(Migrate(*sql, Migrations()));
-  Database db(std::move(sql));
-  db.Begin();
-  std::vector<int64_t> running;
-  for (auto row = db.sql().Query("SELECT id FROM attempts WHERE state = 'running'"); row.Next();) {
-    running.push_back(row.Int(0));
-  }
-  for (const int64_t attempt : running) db.FailAttempt(attempt, Lost("The scheduler stopped"));
-  LINEAL_RETURN_IF_ERROR(db.Commit());
-  return db;
+  // Up to 64 MiB, a transaction first writes when it commits, so a full disk interrupts none.
+  sql->RunScript("PRAGMA cache_spill = 16384; PRAGMA temp_store = MEMORY");
+  return Database(std::move(sql));
 }
 
 void Database::Begin() { sql_->Run("BEGIN"); }
@@ -40,13 +46,21 @@ absl::Status Database::Commit() {
   return sql_->status();
 }
 
-int64_t Database::AddStudy(const v1::Study& study, const std::string& request_id) {
-  return sql_->Int("INSERT INTO studies (name, request_id, data) VALUES (?, ?, ?) RETURNING id",
-                   study.name(), request_id, study);
+int64_t Database::AddStudy(v1::Study study, const std::string& request_id) {
+  v1::Study job;
+  MoveJob(study, job);
+  const int64_t id =
+      sql_->Int("INSERT INTO studies (name, request_id, data) VALUES (?, ?, ?) RETURNING id",
+                study.name(), request_id, study);
+  sql_->Run("INSERT INTO jobs VALUES (?, ?)", id, job);
+  return id;
 }
 
-void Database::UpdateStudy(int64_t id, const v1::Study& study) {
+void Database::UpdateStudy(int64_t id, v1::Study& study) {
+  v1::Study job;
+  MoveJob(study, job);
   sql_->Run("UPDATE studies SET data = ? WHERE id = ?", study, id);
+  MoveJob(job, study);
 }
 
 void Database::DeleteStudy(int64_t id) {
@@ -81,7 +95,8 @@ void Database::LoadSegments(int64_t study, absl::FunctionRef<bool(const v1::Segm
       sql_->Query("SELECT data FROM segments WHERE study = ? ORDER BY start_step DESC", study);
   while (row.Next()) {
     const auto segment = row.Parse<v1::Segment>(0);
-    if (segment.state() == v1::Segment::STATE_COMMITTED && !visit(segment)) break;
+    if (segment.state() != v1::Segment::STATE_COMMITTED || segment.superseded_by() != 0) continue;
+    if (!visit(segment)) break;
   }
 }
 
@@ -89,11 +104,22 @@ void Database::AddDecision(int64_t study, const v1::Decision& decision) {
   sql_->Run("INSERT INTO decisions VALUES (NULL, ?, ?, ?)", study, decision.trial(), decision);
 }
 
-int64_t Database::AddAttempt(int64_t segment, const std::string& worker) {
+int64_t Database::AddAttempt(const v1::Segment& segment, const std::string& worker) {
+  const bool again = segment.state() == v1::Segment::STATE_COMMITTED;
   return sql_->Int(
-      "INSERT INTO attempts (segment, worker, state, last_step) VALUES (?, ?, 'running', 0) "
-      "RETURNING id",
-      segment, worker);
+      "INSERT INTO attempts (segment, worker, state, last_step) VALUES (?, ?, ?, 0) RETURNING id",
+      segment.id(), worker, again ? "retraining" : "running");
+}
+
+void Database::MoveAttempt(int64_t attempt, int64_t segment) {
+  sql_->Run("UPDATE attempts SET segment = ? WHERE id = ?", segment, attempt);
+}
+
+std::vector<int64_t> Database::UnendedAttempts() {
+  std::vector<int64_t> ids;
+  auto row = sql_->Query("SELECT id FROM attempts WHERE state IN ('running', 'retraining')");
+  while (row.Next()) ids.push_back(row.Int(0));
+  return ids;
 }
 
 int64_t Database::AddPoints(int64_t attempt, const v1::Series& series) {
@@ -144,24 +170,48 @@ void Database::AddLog(int64_t study, int trial, absl::Time time, std::string_vie
   sql_->Run(
       "INSERT INTO logs (study, trial, segment, unix_micros, text) SELECT id, ?1, "
       "(SELECT s.id FROM segments s JOIN attempts a ON a.segment = s.id "
-      "WHERE s.study = ?4 AND s.trial = ?1 ORDER BY s.id DESC), ?2, ?3 FROM studies WHERE id = ?4",
+      "WHERE s.study = ?4 AND s.trial = ?1 ORDER BY s.start_step DESC, s.id DESC), "
+      "?2, ?3 FROM studies WHERE id = ?4",
       trial, absl::ToUnixMicros(time), text, study);
 }
 
-void Database::AddHold(int64_t study, const std::string& digest) {
-  sql_->Run("INSERT INTO holds VALUES (?, ?)", study, digest);
+void Database::PutSession(int64_t id, const worker::v1::Session& session) {
+  sql_->Run("REPLACE INTO sessions VALUES (?, ?)", id, session);
+}
+
+void Database::DeleteSession(int64_t id) { sql_->Run("DELETE FROM sessions WHERE id = ?", id); }
+
+std::map<int64_t, worker::v1::Session> Database::LoadSessions() {
+  std::map<int64_t, worker::v1::Session> sessions;
+  for (auto row = sql_->Query("SELECT id, data FROM sessions"); row.Next();) {
+    sessions[row.Int(0)] = row.Parse<worker::v1::Session>(1);
+  }
+  return sessions;
+}
+
+void Database::PutHold(const Hold& hold) {
+  sql_->Run("REPLACE INTO holds VALUES (?, ?, ?)", hold.study, hold.digest, hold.fallback);
 }
 
 void Database::RemoveHold(int64_t study, const std::string& digest) {
   sql_->Run("DELETE FROM holds WHERE study = ? AND digest = ?", study, digest);
 }
 
-std::vector<std::string> Database::Holds(int64_t study) {
-  return Texts(sql_->Query("SELECT digest FROM holds WHERE study = ?", study));
+std::vector<Database::Hold> Database::Holds(int64_t study) {
+  return ToHolds(sql_->Query("SELECT * FROM holds WHERE study = ?", study));
 }
 
-std::vector<std::string> Database::AllHolds() {
-  return Texts(sql_->Query("SELECT digest FROM holds"));
+std::vector<Database::Hold> Database::AllHolds() {
+  return ToHolds(sql_->Query("SELECT * FROM holds"));
+}
+
+void Database::SetArchived(const std::string& digest, bool archived) {
+  sql_->Run(archived ? "REPLACE INTO archived VALUES (?)" : "DELETE FROM archived WHERE digest = ?",
+            digest);
+}
+
+std::vector<std::string> Database::Archived() {
+  return Texts(sql_->Query("SELECT digest FROM archived"));
 }
 
 }  // namespace lineal

@@ -1,6 +1,7 @@
 #ifndef LINEAL_STORAGE_DATABASE_H_
 #define LINEAL_STORAGE_DATABASE_H_
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,12 +9,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "lineal/worker/v1/worker_service.pb.h"
 #include "storage/queries.h"
 
 namespace lineal {
 
 // The scheduler's one writing connection. Changes are made between Begin and Commit, which reports
-// any error since; after an error the object is of no more use.
+// any error since; after an error only RollBack is of use.
 class Database {
  public:
   struct TrialRecord {
@@ -21,18 +23,26 @@ class Database {
     v1::Segment newest;
   };
 
-  // Creates or migrates it. Attempts that an earlier scheduler left running become lost.
+  struct Hold {
+    int64_t study;
+    std::string digest;
+    std::string fallback;
+  };
+
+  // Creates or migrates it.
   static absl::StatusOr<Database> Open(const fs::path& path);
 
   void Begin();
   // Durable when it returns.
   absl::Status Commit();
+  void RollBack() { sql_->RollBack(); }
 
   // For the functions of queries.h, which then see the uncommitted changes.
   Sqlite& sql() { return *sql_; }
 
-  int64_t AddStudy(const v1::Study& study, const std::string& request_id);
-  void UpdateStudy(int64_t id, const v1::Study& study);
+  int64_t AddStudy(v1::Study study, const std::string& request_id);
+  // All but its spec, code and schedule. `study` is left as it was.
+  void UpdateStudy(int64_t id, v1::Study& study);
   // With all that belongs to it.
   void DeleteStudy(int64_t id);
 
@@ -42,12 +52,16 @@ class Database {
   // Gives a new segment its id.
   void PutSegment(int64_t study, v1::Segment& segment);
 
-  // Visits the committed segments, later rounds first, until `visit` returns false.
+  // Visits the committed segments that are not superseded, later rounds first, until `visit`
+  // returns false.
   void LoadSegments(int64_t study, absl::FunctionRef<bool(const v1::Segment&)> visit);
 
   void AddDecision(int64_t study, const v1::Decision& decision);
 
-  int64_t AddAttempt(int64_t segment, const std::string& worker);
+  // One at a committed segment retrains it, and is in no history until it is moved to another.
+  int64_t AddAttempt(const v1::Segment& segment, const std::string& worker);
+  void MoveAttempt(int64_t attempt, int64_t segment);
+  std::vector<int64_t> UnendedAttempts();
   // Returns the last step that has a point, or 0.
   int64_t AddPoints(int64_t attempt, const v1::Series& series);
   void SetProgress(int64_t attempt, int64_t last_step);
@@ -58,11 +72,16 @@ class Database {
 
   void AddLog(int64_t study, int trial, absl::Time time, std::string_view text);
 
-  void AddHold(int64_t study, const std::string& digest);
+  void PutSession(int64_t id, const worker::v1::Session& session);
+  void DeleteSession(int64_t id);
+  std::map<int64_t, worker::v1::Session> LoadSessions();
+
+  void PutHold(const Hold& hold);
   void RemoveHold(int64_t study, const std::string& digest);
-  std::vector<std::string> Holds(int64_t study);
-  // A digest comes once for each study that holds it.
-  std::vector<std::string> AllHolds();
+  std::vector<Hold> Holds(int64_t study);
+  std::vector<Hold> AllHolds();
+  void SetArchived(const std::string& digest, bool archived);
+  std::vector<std::string> Archived();
 
  private:
   explicit Database(std::unique_ptr<Sqlite> sql) : sql_(std::move(sql)) {}

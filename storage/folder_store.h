@@ -45,27 +45,51 @@ class FolderStore {
   // Its files() is an empty folder.
   absl::StatusOr<Draft> NewDraft();
 
+  // Keeps what a broken transfer has brought for a while. Resume returns it, or else a new draft.
+  void Park(const std::string& digest, Draft draft);
+  absl::StatusOr<Draft> Resume(const std::string& digest);
+
+  // Links `to` to a stored file that was verified just now to have these contents, if there is one.
+  bool LinkEqualFile(const v1::Manifest::File& file, const fs::path& to);
+
   // Stores a draft whose files match `manifest`, or returns the folder that is already there.
   absl::StatusOr<FolderRef> Adopt(const Draft& draft, const v1::Manifest& manifest);
 
   // Null if it is not there.
   FolderRef Find(const std::string& digest);
 
-  // Takes a damaged folder out, so that Find misses it and a good copy can be adopted.
-  void Evict(const FolderRef& folder);
+  // Takes a damaged folder out, so that Find misses it and a good copy can be adopted. False if
+  // it is out already.
+  bool Evict(const FolderRef& folder);
+
+  const fs::path& root() const { return root_; }
 
   // From now on, stored folders stay on disk when their references go.
   void Freeze();
 
  private:
-  FolderRef Track(const std::string& digest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  struct Known {
+    std::weak_ptr<const StoredFolder> folder;
+    std::vector<std::string> contents;  // Its keys in `files_`.
+  };
+  struct Parked {
+    Draft draft;
+    absl::Time expiry;
+  };
+
+  FolderRef Track(const std::string& digest, const v1::Manifest& manifest)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Forget(const std::string& digest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Discard(const fs::path& path) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void EmptyTrash();
+  void Sweep();
 
   const fs::path root_;
   const Durability durability_;
   absl::Mutex mutex_;
-  std::map<std::string, std::weak_ptr<const StoredFolder>> folders_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Known> folders_ ABSL_GUARDED_BY(mutex_);
+  // By contents, and then by digest: the path within that folder.
+  std::map<std::string, std::map<std::string, std::string>> files_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Parked> parked_ ABSL_GUARDED_BY(mutex_);
   std::deque<fs::path> trash_ ABSL_GUARDED_BY(mutex_);
   bool frozen_ ABSL_GUARDED_BY(mutex_) = false;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -4,6 +4,43 @@
 #include "common/text.h"
 
 namespace lineal {
+namespace {
+
+// Left free, for the database and for the logs.
+constexpr uintmax_t kSpareBytes = 1 << 20;
+
+absl::Status CannotStore(const absl::Status& status) {
+  return absl::ResourceExhaustedError(status.message());
+}
+
+// Completes what can be had without the sender.
+std::vector<int64_t> Gather(FolderStore& store, const fs::path& root,
+                            const v1::Manifest& manifest) {
+  std::vector<int64_t> held;
+  for (const v1::Manifest::File& file : manifest.files()) {
+    const fs::path path = root / file.path();
+    std::error_code missing;
+    const int64_t size = fs::file_size(path, missing);
+    if (!missing && size == 0) fs::remove(path, missing);
+    held.push_back(!missing && size > 0              ? size
+                   : store.LinkEqualFile(file, path) ? file.size_bytes()
+                                                     : 0);
+  }
+  return held;
+}
+
+}  // namespace
+
+absl::Status ServeFolder(const StoredFolder& folder, const v1::GetFolderRequest& request,
+                         grpc::ServerWriter<v1::FolderPart>& writer) {
+  v1::FolderPart header;
+  LINEAL_ASSIGN_OR_RETURN(*header.mutable_manifest(), folder.ReadManifest());
+  header.mutable_local()->set_path(ToUtf8(folder.files().native()));
+  header.mutable_local()->set_stamp(Stamp(folder.files(), header.manifest()).value_or(""));
+  writer.Write(header);
+  if (request.header_only()) return absl::OkStatus();
+  return SendFiles<v1::FolderPart>(folder.files(), header.manifest(), request.held_bytes(), writer);
+}
 
 FolderStore::Draft LinkLocalFolder(const v1::FolderPart& header, FolderStore& store) {
   if (!header.has_local()) return nullptr;
@@ -15,73 +52,35 @@ FolderStore::Draft LinkLocalFolder(const v1::FolderPart& header, FolderStore& st
   return stamp.ok() && *stamp == header.local().stamp() ? *draft : nullptr;
 }
 
-FolderClient::FolderClient(Connection connection, bool link, std::stop_token stop)
-    : connection_(std::move(connection)),
-      stub_(v1::FolderService::NewStub(connection_.channel)),
-      link_(link && !connection_.encrypted),
-      stop_(std::move(stop)) {}
-
-absl::Status FolderClient::Put(const fs::path& root, const v1::Manifest& manifest,
-                               const std::string& stamp) {
-  const auto context = connection_.Context();
-  const std::stop_callback cancel(stop_, [&] { context->TryCancel(); });
-  const auto stream = stub_->PutFolder(context.get());
-  v1::FolderPart header;
-  *header.mutable_manifest() = manifest;
-  if (link_ && !stamp.empty()) {
-    header.mutable_local()->set_path(ToUtf8(root.native()));
-    header.mutable_local()->set_stamp(stamp);
-  }
-  v1::PutFolderResponse response;
-  absl::Status sent;
-  if (stream->Write(header) && stream->Read(&response) && !response.stored()) {
-    sent = SendFiles<v1::FolderPart>(root, manifest, *stream);
-    // If the scheduler broke the stream off, its status says why.
-    if (absl::IsUnavailable(sent)) sent = absl::OkStatus();
-    if (sent.ok()) stream->Read(&response);
-  }
-  return FinishTransfer(sent, *context, *stream);
+absl::StatusOr<FolderRef> AdoptReceived(FolderStore& store, const FolderStore::Draft& draft,
+                                        const v1::Manifest& manifest) {
+  absl::StatusOr<FolderRef> folder = store.Adopt(draft, manifest);
+  return folder.ok() ? std::move(folder) : CannotStore(folder.status());
 }
 
-absl::StatusOr<v1::FolderPart> FolderClient::GetHeader(const std::string& digest) {
-  const auto context = connection_.Context();
-  const std::stop_callback cancel(stop_, [&] { context->TryCancel(); });
-  v1::GetFolderRequest request;
-  request.set_digest(digest);
-  request.set_header_only(true);
-  const auto stream = stub_->GetFolder(context.get(), request);
-  v1::FolderPart header;
-  stream->Read(&header);
-  LINEAL_RETURN_IF_ERROR(FromGrpc(stream->Finish()));
-  LINEAL_RETURN_IF_ERROR(CheckManifest(header.manifest()));
-  return header;
-}
-
-absl::StatusOr<v1::Manifest> FolderClient::GetManifest(const std::string& digest) {
-  LINEAL_ASSIGN_OR_RETURN(const v1::FolderPart header, GetHeader(digest));
-  return header.manifest();
-}
-
-absl::StatusOr<FolderRef> FolderClient::Get(const std::string& digest, FolderStore& store) {
-  LINEAL_ASSIGN_OR_RETURN(const v1::FolderPart header, GetHeader(digest));
-  const v1::Manifest& manifest = header.manifest();
-  if (const FolderStore::Draft linked = link_ ? LinkLocalFolder(header, store) : nullptr) {
-    const auto only_verify = [](std::string&) { return absl::OkStatus(); };
-    LINEAL_RETURN_IF_ERROR(ReadFolder(linked->files(), manifest, only_verify));
-    return store.Adopt(linked, manifest);
+absl::StatusOr<FolderRef> ReceiveFolder(FolderStore& store, const v1::Manifest& manifest,
+                                        absl::FunctionRef<void(HeldBytes)> ask,
+                                        ChunkSource source) {
+  const absl::StatusOr<FolderStore::Draft> draft = store.Resume(manifest.digest());
+  if (!draft.ok()) return CannotStore(draft.status());
+  const std::vector<int64_t> held = Gather(store, (*draft)->files(), manifest);
+  uintmax_t missing = 0;
+  for (int i = 0; i < manifest.files_size(); ++i) {
+    missing += manifest.files(i).size_bytes() - held[i];
   }
-  LINEAL_ASSIGN_OR_RETURN(const FolderStore::Draft draft, store.NewDraft());
-  const auto context = connection_.Context();
-  const std::stop_callback cancel(stop_, [&] { context->TryCancel(); });
-  v1::GetFolderRequest request;
-  request.set_digest(digest);
-  const auto stream = stub_->GetFolder(context.get(), request);
-  v1::FolderPart same_header;
-  stream->Read(&same_header);
-  LINEAL_RETURN_IF_ERROR(FinishTransfer(
-      ReceiveFiles<v1::FolderPart>(draft->files(), manifest, Access::kReadOnly, *stream), *context,
-      *stream));
-  return store.Adopt(draft, manifest);
+  if (FreeBytes(store.root()) < missing + kSpareBytes) {
+    return FileError("store a folder in", store.root(),
+                     std::make_error_code(std::errc::no_space_on_device));
+  }
+  ask(held);
+  const absl::Status written =
+      WriteFolder((*draft)->files(), manifest, held, Access::kReadOnly, source);
+  if (written.ok()) return AdoptReceived(store, *draft, manifest);
+  // The sender verifies what it sends, so the fault may well lie in what was held.
+  if (absl::IsDataLoss(written)) return absl::AbortedError(written.message());
+  if (!absl::IsUnavailable(written)) return CannotStore(written);
+  store.Park(manifest.digest(), *draft);
+  return written;
 }
 
 }  // namespace lineal

@@ -51,25 +51,36 @@ std::optional<Link> ReadLink(Sqlite& db, int64_t segment, bool live) {
 absl::StatusOr<std::vector<Link>> ReadChain(Sqlite& db, const StudyRecord& record,
                                             const v1::ReadHistoryRequest& request, bool live) {
   int trial = request.trial();
-  int64_t newest = std::numeric_limits<int64_t>::max();
+  std::vector<Link> links;  // From the newest.
+  const auto add_committed = [&](int64_t segment) {
+    std::optional<Link> link = ReadLink(db, segment, false);
+    if (!link) return absl::DataLossError("A segment is missing from the database");
+    links.push_back(*std::move(link));
+    return absl::OkStatus();
+  };
   if (request.best()) {
     LINEAL_ASSIGN_OR_RETURN(const v1::Best best, BestAt(record.study, 0));
     trial = best.trial();
-    newest = best.segment();
+    LINEAL_RETURN_IF_ERROR(add_committed(best.segment()));
   }
   LINEAL_RETURN_IF_ERROR(CheckTrial(db, record.id, trial));
 
-  std::vector<Link> links;  // From the newest.
-  auto own =
-      db.Query("SELECT id FROM segments WHERE study = ? AND trial = ? AND id <= ? ORDER BY id DESC",
-               record.id, trial, newest);
+  // Where a range was trained twice, the one that the trial went on from counts, or else the later.
+  auto own = db.Query(
+      "SELECT id, start_step FROM segments WHERE study = ? AND trial = ? "
+      "ORDER BY start_step DESC, id DESC",
+      record.id, trial);
   while ((links.empty() || !request.lineage()) && own.Next()) {
-    if (std::optional<Link> link = ReadLink(db, own.Int(0), live)) links.push_back(*link);
+    const v1::Segment* next = links.empty() ? nullptr : &links.back().segment;
+    if (next != nullptr && own.Int(1) >= next->start_step()) continue;
+    if (next != nullptr && next->parent_trial() == trial) {
+      LINEAL_RETURN_IF_ERROR(add_committed(next->parent()));
+    } else if (std::optional<Link> link = ReadLink(db, own.Int(0), live)) {
+      links.push_back(*std::move(link));
+    }
   }
   while (request.lineage() && !links.empty() && links.back().segment.parent() != 0) {
-    std::optional<Link> parent = ReadLink(db, links.back().segment.parent(), false);
-    if (!parent) return absl::DataLossError("A segment's parent is missing from the database");
-    links.push_back(*std::move(parent));
+    LINEAL_RETURN_IF_ERROR(add_committed(links.back().segment.parent()));
   }
   std::ranges::reverse(links);
   return links;

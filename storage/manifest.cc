@@ -18,15 +18,6 @@ namespace {
 // Small enough to be hashed while it is still in the CPU's cache.
 constexpr size_t kHashBlockBytes = 128 << 10;
 
-std::string DigestOf(const v1::Manifest& manifest) {
-  Hasher hasher;
-  for (const v1::Manifest::File& file : manifest.files()) {
-    hasher.Add(absl::StrCat(file.path().size(), " ", file.path(), " ", file.size_bytes(), " ",
-                            file.hash(), file.executable() ? " x\n" : "\n"));
-  }
-  return hasher.Finish();
-}
-
 absl::Status TooManyFiles() {
   return Invalid("A checkpoint or a snapshot may hold at most ", kMaxFolderFiles, " files");
 }
@@ -77,6 +68,15 @@ std::string Hasher::Finish() {
   const XXH128_hash_t hash = XXH3_128bits_digest(state_.get());
   XXH3_128bits_reset(state_.get());
   return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+std::string DigestOf(const v1::Manifest& manifest) {
+  Hasher hasher;
+  for (const v1::Manifest::File& file : manifest.files()) {
+    hasher.Add(absl::StrCat(file.path().size(), " ", file.path(), " ", file.size_bytes(), " ",
+                            file.hash(), file.executable() ? " x\n" : "\n"));
+  }
+  return hasher.Finish();
 }
 
 absl::StatusOr<v1::Manifest> Describe(const fs::path& root, std::vector<std::string> paths) {

@@ -31,6 +31,9 @@ class Hasher {
 
 inline bool IsFolder(const v1::Manifest::File& file) { return file.path().ends_with('/'); }
 
+// The name of a folder with these files.
+std::string DigestOf(const v1::Manifest& manifest);
+
 // Reads the given files under `root`, following links. A path that ends in "/" is an empty folder.
 absl::StatusOr<v1::Manifest> Describe(const fs::path& root, std::vector<std::string> paths);
 

@@ -12,7 +12,9 @@ namespace {
 constexpr size_t kLogPageBytes = 1 << 20;
 
 StudyRecord ToRecord(const Sqlite::Rows& row) {
-  return {row.Int(0), row.Text(1), row.Parse<v1::Study>(2)};
+  StudyRecord record{row.Int(0), row.Text(1), row.Parse<v1::Study>(3)};
+  record.study.MergeFrom(row.Parse<v1::Study>(2));
+  return record;
 }
 
 }  // namespace
@@ -30,7 +32,9 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const fs::path& path) {
 }
 
 absl::StatusOr<StudyRecord> FindStudy(Sqlite& db, const std::string& name) {
-  if (auto row = db.Query("SELECT id, request_id, data FROM studies WHERE name = ?", name);
+  if (auto row = db.Query("SELECT id, request_id, s.data, j.data FROM studies s JOIN jobs j ON "
+                          "j.study = id WHERE name = ?",
+                          name);
       row.Next()) {
     StudyRecord record = ToRecord(row);
     LINEAL_RETURN_IF_ERROR(db.status());
@@ -45,8 +49,10 @@ absl::StatusOr<StudyRecord> FindStudy(Sqlite& db, const std::string& name) {
 
 std::vector<StudyRecord> ReadStudies(Sqlite& db, int64_t after_id, int64_t limit) {
   std::vector<StudyRecord> records;
-  auto row = db.Query("SELECT id, request_id, data FROM studies WHERE id > ? ORDER BY id LIMIT ?",
-                      after_id, limit);
+  auto row = db.Query(
+      "SELECT id, request_id, s.data, j.data FROM studies s JOIN jobs j ON j.study = id WHERE id > "
+      "? ORDER BY id LIMIT ?",
+      after_id, limit);
   while (row.Next()) records.push_back(ToRecord(row));
   return records;
 }

@@ -15,6 +15,12 @@ CREATE TABLE studies (
   data BLOB NOT NULL
 ) STRICT;
 
+-- The fields of a Study that never change. They may be large, and the rest is written often.
+CREATE TABLE jobs (
+  study INTEGER PRIMARY KEY REFERENCES studies ON DELETE CASCADE,
+  data BLOB NOT NULL
+) STRICT;
+
 CREATE TABLE trials (
   study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
   id INTEGER NOT NULL,
@@ -30,7 +36,7 @@ CREATE TABLE segments (
   start_step INTEGER NOT NULL,
   data BLOB NOT NULL
 ) STRICT;
-CREATE INDEX segments_by_trial ON segments (study, trial);
+CREATE INDEX segments_by_trial ON segments (study, trial, start_step);
 CREATE INDEX segments_by_round ON segments (study, start_step);
 
 CREATE TABLE decisions (
@@ -45,11 +51,15 @@ CREATE TABLE attempts (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   segment INTEGER NOT NULL REFERENCES segments ON DELETE CASCADE,
   worker TEXT NOT NULL,
-  state TEXT NOT NULL,         -- 'running', 'committed' or 'failed', which has no chunks.
+  -- 'running', 'committed', 'failed', which has no chunks, or 'retraining', which is in no history.
+  state TEXT NOT NULL,
   last_step INTEGER NOT NULL,  -- How far its history goes; 0 before the first point.
   failure BLOB
 ) STRICT;
 CREATE INDEX attempts_by_segment ON attempts (segment);
+
+-- The `data` is a lineal.worker.v1.Session.
+CREATE TABLE sessions (id INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 
 CREATE TABLE chunks (
   id INTEGER PRIMARY KEY,
@@ -73,12 +83,16 @@ CREATE TABLE logs (
 CREATE INDEX logs_by_study ON logs (study);
 CREATE INDEX logs_by_segment ON logs (segment);
 
--- The folders of the archive that each study needs.
+-- The folders that each study needs.
 CREATE TABLE holds (
   study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
   digest TEXT NOT NULL,
+  fallback TEXT NOT NULL,  -- What it was trained from, which is needed until it is archived.
   PRIMARY KEY (study, digest)
 ) STRICT, WITHOUT ROWID;
+
+-- Those of them that the archive has.
+CREATE TABLE archived (digest TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 )sql"};
 
 }  // namespace
@@ -86,9 +100,11 @@ CREATE TABLE holds (
 std::span<const char* const> Migrations() { return kMigrations; }
 
 absl::StatusOr<size_t> ReadVersion(Sqlite& db, std::span<const char* const> migrations) {
-  const size_t version = db.Int("PRAGMA user_version");
+  size_t version = db.VersionInFile();
+  if (version <= migrations.size()) version = db.Int("PRAGMA user_version");
   LINEAL_RETURN_IF_ERROR(db.status());
   if (version <= migrations.size()) return version;
+  db.KeepLog();
   return Refused("The database has format ", version, ", but this Lineal knows only formats up to ",
                  migrations.size(), ". Use a newer release.");
 }

@@ -1,5 +1,6 @@
 #include "storage/sqlite.h"
 
+#include <endian.h>
 #include <sqlite3.h>
 
 #include "common/status.h"
@@ -75,6 +76,24 @@ absl::Status Sqlite::CopyTo(const fs::path& path) {
   return copy->status();
 }
 
+uint32_t Sqlite::VersionInFile() {
+  constexpr int kOffset = 60;
+  sqlite3_file* file = nullptr;
+  Check(sqlite3_file_control(db_, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
+  uint32_t version = 0;  // Also past the end of a new file.
+  if (file != nullptr && file->pMethods != nullptr) {
+    file->pMethods->xRead(file, &version, sizeof version, kOffset);
+  }
+  return be32toh(version);
+}
+
+void Sqlite::KeepLog() { sqlite3_db_config(db_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr); }
+
+void Sqlite::RollBack() {
+  status_ = absl::OkStatus();
+  if (sqlite3_get_autocommit(db_) == 0) Run("ROLLBACK");
+}
+
 void Sqlite::RunScript(const std::string& sql) {
   if (status_.ok()) Check(sqlite3_exec(db_, sql.c_str(), nullptr, nullptr, nullptr));
 }
@@ -89,7 +108,11 @@ sqlite3_stmt* Sqlite::Prepare(const char* sql) {
 
 void Sqlite::Check(int code) {
   if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return;
-  status_.Update(absl::InternalError(absl::StrCat(path_.native(), ": ", sqlite3_errmsg(db_))));
+  const int cause = code == SQLITE_IOERR ? sqlite3_system_errno(db_) : 0;
+  const bool full = code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+  status_.Update(
+      {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+       absl::StrCat(path_.native(), ": ", full ? "the disk is full" : sqlite3_errmsg(db_))});
 }
 
 }  // namespace lineal

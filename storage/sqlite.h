@@ -87,6 +87,16 @@ class Sqlite {
   // Writes the database, as the open transaction sees it, to a new file.
   absl::Status CopyTo(const fs::path& path);
 
+  // `PRAGMA user_version` as the main file has it. Unlike a query, this creates no log.
+  uint32_t VersionInFile();
+
+  // Closing will not move the log into the database.
+  void KeepLog();
+
+  // Undoes the open transaction, if any, and forgets its error.
+  void RollBack();
+
+  // RESOURCE_EXHAUSTED if the disk is full.
   const absl::Status& status() const { return status_; }
 
  private:

@@ -33,8 +33,8 @@ absl::Status Unpack(const fs::path& folder, const v1::Manifest& manifest, bool f
   if (!force) LINEAL_RETURN_IF_ERROR(CheckNothingIsLost(folder, manifest));
   const fs::path draft = folder / (".lineal-" + RandomHex(8));
   const absl::Cleanup remove = [&] { RemoveAll(draft); };
-  LINEAL_RETURN_IF_ERROR(
-      ReceiveFiles<v1::DownloadBestResponse>(draft, manifest, Access::kWritable, stream));
+  LINEAL_RETURN_IF_ERROR(WriteFolder(draft, manifest, {}, Access::kWritable,
+                                     ChunksOf<v1::DownloadBestResponse>(stream)));
   for (const v1::Manifest::File& file : manifest.files()) {
     LINEAL_RETURN_IF_ERROR(MakeFolders((folder / file.path()).parent_path()));
     if (!IsFolder(file)) LINEAL_RETURN_IF_ERROR(Rename(draft / file.path(), folder / file.path()));

@@ -40,7 +40,9 @@ struct Arguments {
   std::string listen = "127.0.0.1:0";
   double lease_timeout_seconds = 30;
   std::string advertise, tls_cert, tls_key, tls_ca;
+  std::string archive;
   std::string role;
+  std::string worker_listen;
   std::string work_dir;
   int slots = 0;
   int cpus = 0;

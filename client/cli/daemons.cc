@@ -7,6 +7,7 @@
 #include "absl/synchronization/notification.h"
 #include "client/cli/api.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/table.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "scheduler/dashboard/answers.h"
@@ -21,6 +22,12 @@ void WaitFor(const std::stop_token& stop) {
   absl::Notification stopped;
   const std::stop_callback on_stop(stop, [&] { stopped.Notify(); });
   stopped.WaitForNotification();
+}
+
+void Log(std::string_view line) {
+  const std::string time =
+      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  std::cout << absl::StrCat(time, " ", Printable(line), "\n") << std::flush;
 }
 
 absl::StatusOr<v1::ListWorkersResponse> ListWorkers() {
@@ -58,7 +65,8 @@ absl::Status WorkerCommand(const Arguments& arguments) {
     LINEAL_RETURN_IF_ERROR(MakePrivateFolder(Home::FromEnvironment().root));
   }
   WorkerOptions options = LocalWorker(arguments);
-  options.log = [](std::string_view line) { std::cout << line << "\n" << std::flush; };
+  options.log = Log;
+  options.listen = arguments.worker_listen;
   options.grace = absl::Seconds(arguments.grace_seconds);
   const std::stop_callback on_stop(stop, [&] {
     options.log("Leaving once the running segments are done. A second Ctrl-C leaves at once.");
@@ -72,9 +80,9 @@ absl::Status SchedulerCommand(const Arguments& arguments) {
   const Home home = Home::FromEnvironment();
   LINEAL_ASSIGN_OR_RETURN(
       const auto scheduler,
-      Scheduler::Start(
-          home, {arguments.listen, absl::Seconds(arguments.lease_timeout_seconds),
-                 arguments.advertise, arguments.tls_cert, arguments.tls_key, arguments.tls_ca}));
+      Scheduler::Start(home, {arguments.listen, absl::Seconds(arguments.lease_timeout_seconds),
+                              arguments.advertise, arguments.tls_cert, arguments.tls_key,
+                              arguments.tls_ca, arguments.archive, Log}));
   LINEAL_ASSIGN_OR_RETURN(const auto dashboard, StartDashboard(arguments));
   PrintLink(dashboard.get(), "");
   const std::string& advertised = scheduler->advertised();

@@ -6,7 +6,7 @@
 #include "common/offer.h"
 #include "common/spec.h"
 #include "common/text.h"
-#include "storage/folder_transfer.h"
+#include "storage/folder_client.h"
 
 namespace lineal {
 

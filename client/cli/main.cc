@@ -216,7 +216,12 @@ class Parser {
         .add_option("--lease-timeout", a_.lease_timeout_seconds,
                     "Seconds until a silent worker's segments go to others (default: 30)")
         ->check(CLI::Range(0.5, 86400.0));
-    WithWorker(Add("worker", WorkerCommand, "Run a worker", "--slots 2"))
+    scheduler.add_option("--archive", a_.archive,
+                         "A folder for the checkpoints (default: in the data folder)");
+    CLI::App& worker = WithWorker(Add("worker", WorkerCommand, "Run a worker", "--slots 2"));
+    worker.add_option("--listen", a_.worker_listen,
+                      "HOST:PORT for other workers (default: a free port towards the scheduler)");
+    worker
         .add_option("--grace", a_.grace_seconds,
                     "Seconds for running segments to finish after SIGTERM (default: 20)")
         ->check(CLI::NonNegativeNumber);

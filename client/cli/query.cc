@@ -68,6 +68,10 @@ absl::Status StatusCommand(const Arguments& arguments) {
     parts.push_back(absl::StrCat("Failed attempts: ", study.failed_attempts(),
                                  ". The last: ", study.last_failure().message()));
   }
+  if (study.retrained_segments() > 0) {
+    parts.push_back(absl::StrCat("Segments trained again because their checkpoints were lost: ",
+                                 study.retrained_segments()));
+  }
   for (const std::string& part : parts) {
     if (!part.empty()) std::cout << PrintableLines(part) << "\n";
   }
@@ -86,16 +90,19 @@ absl::Status WorkersCommand(const Arguments& arguments) {
   LINEAL_ASSIGN_OR_RETURN(const auto listed,
                           api.Call(&Api::Stub::ListWorkers, v1::ListWorkersRequest()));
   Table table(std::cout, arguments.format,
-              {"worker", "cpus", "gpus", "study", "trial", "step", "end_step"});
+              {"worker", "cpus", "gpus", "study", "trial", "step", "end_step", "trouble"});
   for (const v1::Worker& worker : listed.workers()) {
     const auto row = [&]() -> Table& {
       return table.Text(worker.name()).Int(worker.cpus()).Int(worker.gpus());
     };
-    if (worker.slots().empty()) row().Null().Null().Null().Null();
+    const auto end = [&](Table& cells) {
+      worker.trouble().empty() ? cells.Null() : cells.Text(worker.trouble());
+    };
+    if (worker.slots().empty()) end(row().Null().Null().Null().Null());
     for (const v1::Worker::Slot& slot : worker.slots()) {
-      if (slot.tasks().empty()) row().Text(slot.study()).Null().Null().Null();
+      if (slot.tasks().empty()) end(row().Text(slot.study()).Null().Null().Null());
       for (const v1::Worker::Task& task : slot.tasks()) {
-        row().Text(slot.study()).Int(task.trial()).Int(task.step()).Int(task.end_step());
+        end(row().Text(slot.study()).Int(task.trial()).Int(task.step()).Int(task.end_step()));
       }
     }
   }

@@ -112,6 +112,7 @@ absl::Status RunHere(const std::string& name, const Arguments& arguments,
   const std::stop_token interrupt = CatchInterrupts();
   WorkerOptions worker = LocalWorker(arguments);
   worker.offer.set_study(name);
+  worker.transient = true;
   std::unique_ptr<HttpServer> dashboard;
   // The scheduler may be that of another `lineal run`. When that ends, this one takes over.
   for (bool prepared = false;;) {

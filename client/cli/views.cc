@@ -52,7 +52,8 @@ void PrintStudies(Format format, const std::vector<v1::Study>& studies) {
                                       "metric", "score", "created"};
   if (all)
     columns.insert(columns.end(),
-                   {"baseline_score", "running_segments", "failed_attempts", "reason", "notes"});
+                   {"baseline_score", "running_segments", "failed_attempts", "retrained_segments",
+                    "unarchived_checkpoints", "reason", "notes"});
   Table table(std::cout, format, columns);
   for (const v1::Study& study : studies) {
     table.Text(study.name()).Text(StateName(study));
@@ -62,6 +63,7 @@ void PrintStudies(Format format, const std::vector<v1::Study>& studies) {
     if (!all) continue;
     study.has_baseline_score() ? table.Number(study.baseline_score()) : table.Null();
     table.Int(study.running_segments()).Int(study.failed_attempts());
+    table.Int(study.retrained_segments()).Int(study.unarchived_checkpoints());
     table.Text(study.reason()).Text(absl::StrJoin(study.notes(), "\n"));
   }
   table.Finish();

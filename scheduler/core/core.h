@@ -1,11 +1,11 @@
 #ifndef LINEAL_SCHEDULER_CORE_CORE_H_
 #define LINEAL_SCHEDULER_CORE_CORE_H_
 
-#include <map>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "lineal/v1/study_service.pb.h"
+#include "scheduler/core/fleet.h"
 #include "scheduler/core/placer.h"
 
 namespace lineal {
@@ -13,22 +13,15 @@ namespace lineal {
 // The scheduler as a state machine, without threads, a clock or a network.
 //
 // The caller begins a transaction, makes any calls, calls Settle, commits, and only then carries
-// out the effects. So nothing that the outside has seen can be lost.
+// out the effects. So nothing that the outside has seen can be lost. After a transaction that is
+// rolled back, it takes a new core.
 class Core {
  public:
-  struct Effects {
-    std::map<int64_t, worker::v1::Orders> orders;
-    // Their leases have run out, and they are already removed.
-    std::vector<int64_t> expired_workers;
-    ArchiveChanges archive;
-    // Something that a client can read has changed.
-    bool changed = false;
-  };
+  Core(Database& db, absl::Duration lease_timeout)
+      : db_(db), copies_(db, effects_), fleet_(db, studies_, copies_, effects_, lease_timeout) {}
 
-  Core(Database& db, absl::Duration lease_timeout) : db_(db), lease_timeout_(lease_timeout) {}
-
-  // Takes up the studies that have not ended.
-  absl::Status Load();
+  // Takes up the stored studies and sessions. `archived` is what the archive has.
+  absl::Status Load(const std::set<std::string>& archived, absl::Time now);
 
   // `spec` is normalized, and the archive has the code.
   absl::Status Create(const v1::StudySpec& spec, const v1::Code& code,
@@ -40,45 +33,32 @@ class Core {
   absl::Status Cancel(const std::string& study, absl::Time now);
   absl::Status Delete(const v1::DeleteStudyRequest& request, absl::Time now);
 
-  // A report with an offer adds the worker. The archive has the checkpoints of every result.
-  void HandleReport(int64_t worker, const worker::v1::Report& report, absl::Time now);
-  void RemoveWorker(int64_t worker, absl::Time now);
+  // `link` is the caller's number for a connection, which is not 0.
+  void HandleReport(int64_t link, const worker::v1::Report& report, absl::Time now) {
+    fleet_.HandleReport(link, report, now);
+  }
+  void Disconnect(int64_t link, absl::Time now) { fleet_.Disconnect(link, now); }
+
+  // For news from the archive.
+  Copies& copies() { return copies_; }
 
   Effects Settle(absl::Time now);
 
-  v1::ListWorkersResponse ListWorkers() const;
+  v1::ListWorkersResponse ListWorkers(absl::Time now) const;
 
  private:
-  struct Attempt {
-    int64_t study;
-    int trial;
-    int64_t worker;
-    int64_t slot;
-  };
-
-  absl::StatusOr<StudyRun*> Find(const std::string& name);
+  absl::Status Take(StudyRecord record, const StudyRun::Attempts& under_way, absl::Time now);
+  absl::StatusOr<StudyRun*> Find(const std::string& name, absl::Time now);
   absl::Status Add(v1::Study study, const std::string& request_id, absl::Time now);
-  void HandleEvent(int64_t worker, const worker::v1::Event& event, absl::Time now);
-  void HandleReady(const Attempt& attempt, const trial::v1::Ready& ready, absl::Time now);
-  // Null once the slot has moved on from the attempt.
-  SlotState* SlotOf(int64_t attempt_id);
-  v1::Failure Blame(const Attempt& attempt, v1::Failure failure, absl::Time now);
-  void Fail(int64_t attempt_id, const v1::Failure& failure, absl::Time now);
-  void DropAttempts(const StudyRun& run, absl::Time now);
-  void ForgetRetries(int64_t study);
-  void CloseIdleSlots();
-  std::string WaitingFor(StudyRun& run) const;
-  worker::v1::Orders MakeOrders(WorkerState& worker) const;
+  void RevokeAll(const StudyRun& run, absl::Time now);
+  void Review(StudyRun& run, absl::Time now);
 
   Database& db_;
-  const absl::Duration lease_timeout_;
-  Studies studies_;
-  Workers workers_;
-  std::map<int64_t, Attempt> attempts_;
-  Placer placer_;
   Effects effects_;
-  // A worker may have checkpoints that no study needs.
-  bool may_drop_ = false;
+  Copies copies_;
+  Studies studies_;
+  Fleet fleet_;
+  Placer placer_;
 };
 
 }  // namespace lineal

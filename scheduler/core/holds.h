@@ -1,52 +1,70 @@
 #ifndef LINEAL_SCHEDULER_CORE_HOLDS_H_
 #define LINEAL_SCHEDULER_CORE_HOLDS_H_
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "storage/database.h"
+#include "scheduler/core/copies.h"
 
 namespace lineal {
 
-// What the archive has to do once the transaction is committed. A digest is counted once for each
-// study, so it stays until as many have released it as held it.
-struct ArchiveChanges {
-  std::vector<std::string> held;
-  std::vector<std::string> released;
-};
-
-// The folders of the archive that one study needs.
+// The folders that one study needs: those that it wants, and for each that is not archived yet, the
+// checkpoint from which it could be trained again.
 class Holds {
  public:
-  Holds(Database& db, int64_t study, ArchiveChanges& changes)
-      : db_(db), study_(study), changes_(changes) {
-    for (std::string& digest : db.Holds(study)) digests_.insert(std::move(digest));
-  }
+  // All that is stored is wanted until WantOnly says otherwise.
+  Holds(Database& db, int64_t study, Copies& copies);
+  Holds(const Holds&) = delete;
+  // The archive goes on keeping them.
+  ~Holds();
 
   // Ignores an empty digest.
-  void Add(const std::string& digest) {
-    if (digest.empty() || !digests_.insert(digest).second) return;
-    db_.AddHold(study_, digest);
-    changes_.held.push_back(digest);
-  }
+  void Want(const std::string& digest, const std::string& trained_from = "");
+  void WantOnly(const std::set<std::string>& wanted);
 
-  void KeepOnly(const std::set<std::string>& needed) {
-    std::erase_if(digests_, [&](const std::string& digest) {
-      if (needed.contains(digest)) return false;
-      db_.RemoveHold(study_, digest);
-      changes_.released.push_back(digest);
-      return true;
-    });
-  }
+  // Takes note that a folder's copies have changed. Returns whether it is held.
+  bool Notice(const std::string& digest);
 
-  bool Contains(const std::string& digest) const { return digests_.contains(digest); }
+  // The folders of which one has to turn up or be archived before training may go on from this
+  // checkpoint. It waits when a loss would cost more than two intervals.
+  std::vector<std::string> Obstacles(const std::string& checkpoint) const;
+
+  bool IsArchived(const std::string& digest) const { return Is(digest, Copies::State::kArchived); }
+  bool IsLost(const std::string& digest) const { return Is(digest, Copies::State::kLost); }
+  bool IsAtHand(const std::string& digest) const {
+    return IsArchived(digest) || Is(digest, Copies::State::kOnWorker);
+  }
+  bool Contains(const std::string& digest) const { return holds_.contains(digest); }
+  const Copies& copies() const { return copies_; }
+
+  // The wanted ones that may yet reach the archive, and those that cannot.
+  size_t awaited() const { return awaited_.size(); }
+  const std::set<std::string>& lost() const { return lost_; }
+  // Why the archive cannot take an awaited one; empty if nothing is known against it.
+  std::string ArchiveTrouble() const;
 
  private:
+  struct Hold {
+    bool wanted = true;
+    std::string fallback;
+    int dependents = 0;  // Those whose fallback it is.
+  };
+
+  bool Is(const std::string& digest, Copies::State state) const {
+    return !digest.empty() && copies_.StateOf(digest) == state;
+  }
+  void SetWanted(const std::string& digest, bool wanted);
+  void Classify(const std::string& digest);
+  void DropFallback(Hold& hold);
+  void ReleaseIfSpare(const std::string& digest);
+
   Database& db_;
   const int64_t study_;
-  ArchiveChanges& changes_;
-  std::set<std::string> digests_;
+  Copies& copies_;
+  std::map<std::string, Hold> holds_;
+  std::set<std::string> awaited_, lost_, troubled_;
 };
 
 }  // namespace lineal

@@ -5,66 +5,58 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "lineal/v1/study.pb.h"
+#include "scheduler/core/holds.h"
 
 namespace lineal {
 
-// The trials of one study that wait for a slot: in order, by their parents, and by their groups.
+// The segments of one study that wait: first until they may start from their parents' checkpoints,
+// and then, in order, for a slot. The members of a group are admitted together.
 class Pending {
  public:
   enum class End { kFront, kBack };
 
-  void Add(const v1::Segment& segment, End end) {
-    const int64_t place = end == End::kFront ? --front_ : ++back_;
-    queue_[place] = {segment.trial(), segment.parent(), segment.group()};
-    by_parent_.emplace(segment.parent(), place);
-    by_group_.emplace(segment.group(), place);
-  }
+  void Add(const v1::Segment& segment, End end);
 
-  // Takes a trial that starts from `parent`, if one waits.
-  std::optional<int> TakeChildOf(int64_t parent) { return TakeFrom(by_parent_, parent); }
+  // Takes note that a folder's copies have changed.
+  void Notice(const std::string& digest);
 
-  // Takes a trial of `group`, if one waits.
-  std::optional<int> TakeMemberOf(int64_t group) { return TakeFrom(by_group_, group); }
+  // Lets those through that may now start.
+  void Admit(const Holds& holds);
 
-  // Takes a preferred trial from near the front, or else the first. One must be waiting.
-  int TakeNext(absl::FunctionRef<bool(int trial)> preferred) {
-    int looked = 0;
-    for (const auto& [place, entry] : queue_) {
-      if (preferred(entry.trial)) return Take(place);
-      if (++looked == kLookahead) break;
-    }
-    return Take(queue_.begin()->first);
-  }
+  // Takes an admitted segment that starts from `parent`, if there is one.
+  std::optional<int64_t> TakeChildOf(int64_t parent) { return TakeFrom(by_parent_, parent); }
 
-  size_t size() const { return queue_.size(); }
+  // Takes an admitted segment of `group`, if there is one.
+  std::optional<int64_t> TakeMemberOf(int64_t group) { return TakeFrom(by_group_, group); }
+
+  // Takes the first of those near the front that cost the least. One must be admitted.
+  int64_t TakeNext(absl::FunctionRef<int(int64_t segment)> cost);
+
+  size_t admitted() const { return queue_.size(); }
+  bool any_held_back() const { return !held_back_.empty(); }
 
  private:
-  static constexpr int kLookahead = 64;
-
   struct Entry {
-    int trial;
+    int64_t segment;
     int64_t parent;
     int64_t group;
+    int64_t place;
+    std::string checkpoint;
   };
   // Pairs of a key, of which 0 is none, and a place in the queue.
   using Index = std::set<std::pair<int64_t, int64_t>>;
 
-  std::optional<int> TakeFrom(const Index& index, int64_t key) {
-    const auto found = index.lower_bound({key, front_});
-    if (key == 0 || found == index.end() || found->first != key) return std::nullopt;
-    return Take(found->second);
-  }
+  std::optional<int64_t> TakeFrom(const Index& index, int64_t key);
+  int64_t Take(int64_t place);
 
-  int Take(int64_t place) {
-    const Entry entry = queue_.extract(place).mapped();
-    by_parent_.erase({entry.parent, place});
-    by_group_.erase({entry.group, place});
-    return entry.trial;
-  }
-
+  // A unit is a segment, or a group with a minus sign.
+  std::map<int64_t, std::vector<Entry>> held_back_;
+  std::map<std::string, std::set<int64_t>> units_by_obstacle_;
+  std::set<int64_t> units_to_check_;
   std::map<int64_t, Entry> queue_;
   Index by_parent_;
   Index by_group_;

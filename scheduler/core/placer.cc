@@ -15,6 +15,17 @@ bool HasFixedParams(const SlotState& slot, const v1::Segment& segment) {
   });
 }
 
+// A new process costs more than a transfer.
+int64_t TakeCheapest(StudyRun& run, int64_t worker, const SlotState& slot) {
+  return run.pending().TakeNext([&](int64_t id) {
+    const v1::Segment& segment = run.segment(id);
+    const bool fetches =
+        segment.parent() != 0 &&
+        !run.holds().copies().Holders(segment.parent_checkpoint()).contains(worker);
+    return 2 * !HasFixedParams(slot, segment) + fetches;
+  });
+}
+
 }  // namespace
 
 void Placer::Account(const Studies& studies, const Workers& workers, absl::Time now) {
@@ -41,7 +52,7 @@ void Placer::Account(const Studies& studies, const Workers& workers, absl::Time 
   shares_ = std::move(shares);
 }
 
-void Placer::Place(Studies& studies, Workers& workers, absl::Time now, Observer observer) {
+void Placer::Place(Studies& studies, Workers& workers, absl::Time now) {
   Account(studies, workers, now);
   reserved_.clear();
   std::vector<StudyRun*> wanting;
@@ -56,21 +67,7 @@ void Placer::Place(Studies& studies, Workers& workers, absl::Time now, Observer 
     std::optional<Choice> choice = UseIdleSlot(run, workers, now);
     if (!choice) choice = OpenSlot(run, workers, now);
     if (choice) {
-      WorkerState& worker = workers.at(choice->worker);
-      SlotState& slot = worker.slots.at(choice->slot);
-      slot.segments.clear();
-      for (std::optional<int> trial = choice->trial; trial;
-           trial = run.pending().TakeMemberOf(run.segment(*trial).group())) {
-        slot.attempts[*trial] = run.Begin(*trial, worker.offer.name(), now);
-        slot.segments.push_back(run.segment(*trial).id());
-      }
-      for (auto& [id, other] : workers) {
-        const auto streak = other.streaks.find(run.id());
-        if (streak == other.streaks.end()) continue;
-        if (slot.attempts.contains(streak->second.retry.value_or(-1))) streak->second.retry.reset();
-      }
-      shares_[run.id()].current += Weight(slot.resources);
-      observer(choice->worker, choice->slot);
+      Begin(*choice, run, workers, now);
     } else if (run.running().empty()) {
       // Otherwise studies with smaller slots would take each bit of room as it comes free.
       const auto suited = std::ranges::find_if(workers, [&](const auto& entry) {
@@ -83,16 +80,36 @@ void Placer::Place(Studies& studies, Workers& workers, absl::Time now, Observer 
   }
 }
 
+void Placer::Begin(const Choice& choice, StudyRun& run, Workers& workers, absl::Time now) {
+  WorkerState& worker = workers.at(choice.worker);
+  SlotState& slot = worker.slots.at(choice.slot);
+  slot.segments.clear();
+  for (std::optional<int64_t> segment = choice.segment; segment;
+       segment = run.pending().TakeMemberOf(run.segment(*segment).group())) {
+    const int64_t attempt = run.Begin(*segment, worker.offer().name(), now);
+    slot.attempts[*segment] = attempt;
+    slot.segments.push_back(*segment);
+    worker.tasks[attempt] = {run.id(), *segment, choice.slot};
+  }
+  worker.needs_plan = true;
+  shares_[run.id()].current += Weight(slot.resources);
+  for (auto& [id, other] : workers) {
+    const auto streak = other.streaks.find(run.id());
+    if (streak == other.streaks.end()) continue;
+    if (slot.attempts.contains(streak->second.retry.value_or(0))) streak->second.retry.reset();
+  }
+}
+
 std::optional<Placer::Choice> Placer::UseIdleSlot(StudyRun& run, Workers& workers,
                                                   absl::Time now) const {
   std::optional<Choice> spare;
   for (auto& [worker_id, worker] : workers) {
-    if (shunned_.contains(worker_id)) continue;
     for (auto& [slot_id, slot] : worker.slots) {
       if (slot.study != run.id() || !slot.attempts.empty()) continue;
+      if (shunned_.contains(worker_id) || !worker.Trouble().empty()) break;
       if (reserved_.contains(worker_id) && slot.MayBeClosed(now)) continue;
       for (const int64_t segment : slot.segments) {
-        if (const std::optional<int> child = run.pending().TakeChildOf(segment)) {
+        if (const std::optional<int64_t> child = run.pending().TakeChildOf(segment)) {
           return Choice{worker_id, slot_id, *child};
         }
       }
@@ -101,8 +118,7 @@ std::optional<Placer::Choice> Placer::UseIdleSlot(StudyRun& run, Workers& worker
   }
   if (spare) {
     const SlotState& slot = workers.at(spare->worker).slots.at(spare->slot);
-    spare->trial =
-        run.pending().TakeNext([&](int trial) { return HasFixedParams(slot, run.segment(trial)); });
+    spare->segment = TakeCheapest(run, spare->worker, slot);
   }
   return spare;
 }
@@ -132,9 +148,11 @@ std::optional<Placer::Choice> Placer::OpenSlot(StudyRun& run, Workers& workers, 
   if (!best) return std::nullopt;
   WorkerState& worker = workers.at(best->worker);
   for (const int64_t slot : best->closing) worker.slots.erase(slot);
-  worker.slots[++last_slot_] = {
+  // From the clock, so that no earlier scheduler has used it.
+  last_slot_ = std::max(last_slot_ + 1, absl::ToUnixMicros(now));
+  const SlotState& slot = worker.slots[last_slot_] = {
       .study = run.id(), .resources = spec.resources(), .gpus = best->gpus, .opened = now};
-  return Choice{best->worker, last_slot_, run.pending().TakeNext([](int) { return true; })};
+  return Choice{best->worker, last_slot_, TakeCheapest(run, best->worker, slot)};
 }
 
 }  // namespace lineal

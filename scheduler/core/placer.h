@@ -2,7 +2,6 @@
 #define LINEAL_SCHEDULER_CORE_PLACER_H_
 
 #include <map>
-#include <memory>
 #include <set>
 #include <string>
 
@@ -11,25 +10,21 @@
 
 namespace lineal {
 
-using Studies = std::map<int64_t, std::unique_ptr<StudyRun>>;
-
 // Shares the workers between the studies. The study that has the least at work goes first, and of
 // equals the one that has had the least. Where it ends up has no effect on a segment's result.
 class Placer {
  public:
-  // Told of each slot whose attempts have begun.
-  using Observer = absl::FunctionRef<void(int64_t worker, int64_t slot)>;
-
-  void Place(Studies& studies, Workers& workers, absl::Time now, Observer observer);
+  void Place(Studies& studies, Workers& workers, absl::Time now);
 
  private:
   struct Choice {
     int64_t worker;
     int64_t slot;
-    int trial;
+    int64_t segment;
   };
 
   void Account(const Studies& studies, const Workers& workers, absl::Time now);
+  void Begin(const Choice& choice, StudyRun& run, Workers& workers, absl::Time now);
   std::optional<Choice> UseIdleSlot(StudyRun& run, Workers& workers, absl::Time now) const;
   std::optional<Choice> OpenSlot(StudyRun& run, Workers& workers, absl::Time now);
 

@@ -1,13 +1,9 @@
 #include "scheduler/core/results.h"
 
-#include <cmath>
-#include <tuple>
-
 #include "absl/strings/str_join.h"
 #include "common/series.h"
 #include "common/spelling.h"
 #include "common/status.h"
-#include "scheduler/policy/ranking.h"
 
 namespace lineal {
 namespace {
@@ -39,8 +35,9 @@ absl::Status MissingMetric(Database& db, const std::string& metric, int64_t atte
 
 }  // namespace
 
-absl::StatusOr<v1::Segment> ScoreResult(Database& db, const v1::StudySpec& spec, int64_t attempt,
-                                        v1::Segment segment, const worker::v1::Result& result) {
+absl::StatusOr<v1::Segment> ScoreResult(Database& db, const v1::StudySpec& spec, MetricNames& names,
+                                        int64_t attempt, v1::Segment segment,
+                                        const worker::v1::Result& result) {
   const trial::v1::Finish& finish = result.finish();
   if (const int64_t stop = finish.stopped_at_step(); stop != 0) {
     if (stop <= segment.start_step() || stop > segment.end_step()) {
@@ -53,11 +50,12 @@ absl::StatusOr<v1::Segment> ScoreResult(Database& db, const v1::StudySpec& spec,
     return Invalid("The result needs one checkpoint for each candidate");
   }
   const int64_t step = segment.end_step();
+  segment.clear_candidates();
   for (int i = 0; i < finish.candidates_size(); ++i) {
     const trial::v1::Candidate& reported = finish.candidates(i);
     const std::string prefix = i == 0 ? "" : reported.name() + "/";
     for (const auto& [name, value] : reported.metrics()) {
-      LINEAL_RETURN_IF_ERROR(CheckMetricName(name));
+      LINEAL_RETURN_IF_ERROR(names.Admit(name));
       v1::Series point;
       point.set_name(prefix + name);
       point.set_first_step(step);
@@ -75,37 +73,6 @@ absl::StatusOr<v1::Segment> ScoreResult(Database& db, const v1::StudySpec& spec,
   segment.set_state(v1::Segment::STATE_COMMITTED);
   *segment.mutable_execution() = finish.execution();
   return segment;
-}
-
-void EnterCandidates(const v1::Segment& segment, v1::Study& study) {
-  const auto before = [&](const v1::Best& a, const v1::Best& b) {
-    if (a.score() != b.score()) return Beats(study.spec(), a.score(), b.score());
-    return std::tuple(a.step(), a.trial(), b.candidate()) <
-           std::tuple(b.step(), b.trial(), a.candidate());
-  };
-  for (const v1::Candidate& candidate : segment.candidates()) {
-    if (!std::isfinite(candidate.score())) continue;
-    v1::Best entry;
-    entry.set_trial(segment.trial());
-    entry.set_step(segment.end_step());
-    entry.set_score(candidate.score());
-    entry.set_segment(segment.id());
-    entry.set_candidate(candidate.name());
-    entry.set_checkpoint(candidate.checkpoint());
-    *entry.mutable_params() = segment.params();
-    if (!study.has_best()) {
-      *study.mutable_best() = std::move(entry);
-      continue;
-    }
-    // Whichever loses moves down the list.
-    if (before(entry, study.best())) entry.Swap(study.mutable_best());
-    for (v1::Best& listed : *study.mutable_next_best()) {
-      if (before(entry, listed)) entry.Swap(&listed);
-    }
-    if (study.next_best_size() < study.spec().keep_checkpoints()) {
-      *study.add_next_best() = std::move(entry);
-    }
-  }
 }
 
 }  // namespace lineal

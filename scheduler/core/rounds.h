@@ -17,6 +17,10 @@ class Rounds {
  public:
   void Load(Database& db, int64_t study, int64_t front);
   void Add(const v1::Segment& segment) { rounds_[segment.start_step()][segment.trial()] = segment; }
+  // Takes the place of the segment that it supersedes, if that is here.
+  void Replace(const v1::Segment& segment) {
+    if (rounds_.contains(segment.start_step())) Add(segment);
+  }
   void Prune(int64_t front);
 
   // Adds the checkpoints from which a trial may yet be started, after a comparison or a failure.

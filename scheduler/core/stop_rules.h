@@ -15,11 +15,17 @@ inline bool MayStopEarly(const v1::Study& study) {
   return study.has_best() && !study.stop_rules_lifted();
 }
 
+inline bool ReachedTarget(const v1::Study& study) {
+  const v1::StopRules& stop = study.spec().stop();
+  return MayStopEarly(study) && stop.has_score() &&
+         !Beats(study.spec(), stop.score(), study.best().score());
+}
+
 // `step` is one that every trial which goes on has reached.
 inline std::string StopByScore(const v1::Study& study, const Timeline& timeline, int64_t step) {
   const v1::StopRules& stop = study.spec().stop();
   if (!MayStopEarly(study)) return "";
-  if (stop.has_score() && !Beats(study.spec(), stop.score(), study.best().score())) {
+  if (ReachedTarget(study)) {
     return absl::StrCat("It reached the target of ", ExactText(stop.score()), ".");
   }
   if (stop.has_plateau() && step - study.best().step() >= timeline.Step(stop.plateau())) {

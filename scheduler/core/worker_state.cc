@@ -18,9 +18,30 @@ bool SlotState::MayBeClosed(absl::Time now) const {
   return attempts.empty() && (now - opened >= kStartupsPerTurn * cost || now - idle_since >= cost);
 }
 
+std::string WorkerState::Trouble() const {
+  if (link == 0) return "is not connected";
+  if (draining) return "is leaving";
+  return disk_trouble.empty() ? "" : "has a full disk: " + disk_trouble;
+}
+
+std::string WorkerState::Unfitness(const v1::StudySpec& spec) const {
+  const std::string& only = offer().study();
+  if (!only.empty() && only != spec.name()) return "serves only " + only;
+  return Shortfall(offer(), spec.resources());
+}
+
 std::string WorkerState::Objection(const v1::StudySpec& spec) const {
-  if (!offer.study().empty() && offer.study() != spec.name()) return "serves only " + offer.study();
-  return draining ? "is leaving" : Shortfall(offer, spec.resources());
+  const std::string unfitness = Unfitness(spec);
+  return unfitness.empty() ? Trouble() : unfitness;
+}
+
+SlotState* WorkerState::SlotOf(int64_t attempt) {
+  const Task& task = tasks.at(attempt);
+  const auto slot = slots.find(task.slot);
+  if (slot == slots.end()) return nullptr;
+  const auto current = slot->second.attempts.find(task.segment);
+  const bool has_it = current != slot->second.attempts.end() && current->second == attempt;
+  return has_it ? &slot->second : nullptr;
 }
 
 std::set<int64_t> Shunned(const Workers& workers, int64_t study, const v1::StudySpec& spec,
@@ -44,6 +65,7 @@ std::set<int64_t> Shunned(const Workers& workers, int64_t study, const v1::Study
 
 std::optional<std::vector<int>> WorkerState::FindRoom(const v1::Resources& resources,
                                                       const std::set<int64_t>& closing) const {
+  const worker::v1::Offer& offer = hello.offer();
   int count = 1;
   int cpus = resources.cpus();
   double memory_gb = resources.memory_gb();

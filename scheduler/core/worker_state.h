@@ -1,4 +1,4 @@
-// What the scheduler knows of a connected worker.
+// What the scheduler knows of a worker whose lease lasts.
 #ifndef LINEAL_SCHEDULER_CORE_WORKER_STATE_H_
 #define LINEAL_SCHEDULER_CORE_WORKER_STATE_H_
 
@@ -22,9 +22,9 @@ struct SlotState {
   int64_t study = 0;
   v1::Resources resources;
   std::vector<int> gpus;
-  std::map<int, int64_t> attempts;  // By trial; empty while it idles.
-  std::vector<int64_t> segments;    // Those of its last attempts, whose states the process holds.
-  Params fixed_params;              // Other values cost a new process.
+  std::map<int64_t, int64_t> attempts;  // By segment; empty while it idles.
+  std::vector<int64_t> segments;  // Those of its last attempts, whose states the process holds.
+  Params fixed_params;            // Other values cost a new process.
   absl::Time opened;
   std::optional<absl::Duration> startup;
   absl::Time idle_since;
@@ -42,12 +42,25 @@ struct Streak {
 
   std::set<int64_t> segments;  // Those that have failed.
   absl::Time last;
-  // The trial that failed last, until it is taken up again, which should be elsewhere.
-  std::optional<int> retry;
+  // The segment that failed last, until it is taken up again, which should be elsewhere.
+  std::optional<int64_t> retry;
 };
 
 struct WorkerState {
-  // Why it would not run the study even if it ran nothing else; empty if it would.
+  // An attempt that counts. It outlasts its slot's part in it, until its result comes.
+  struct Task {
+    int64_t study;
+    int64_t segment;
+    int64_t slot;
+  };
+
+  const worker::v1::Offer& offer() const { return hello.offer(); }
+
+  // Why it takes no attempt of any study for now; empty if it does.
+  std::string Trouble() const;
+  // Why it could never run the study; empty if it could.
+  std::string Unfitness(const v1::StudySpec& spec) const;
+  // Either of them.
   std::string Objection(const v1::StudySpec& spec) const;
   bool Suits(const v1::StudySpec& spec) const { return Objection(spec).empty(); }
 
@@ -59,18 +72,28 @@ struct WorkerState {
   std::optional<std::vector<int>> FindRoom(const v1::Resources& resources,
                                            const std::set<int64_t>& closing) const;
 
-  worker::v1::Offer offer;
-  absl::Time last_heard;
+  // Null once the slot has moved on from the attempt.
+  SlotState* SlotOf(int64_t attempt);
+
+  worker::v1::Hello hello;
+  int64_t link = 0;  // 0 while it is not connected.
+  absl::Time lease_end;
+  int64_t received = 0;      // The last event that has had its effect.
+  int64_t acknowledged = 0;  // The last that it has been told of.
   std::map<int64_t, SlotState> slots;
-  // The checkpoints that it may have, each with the study that brought it there.
-  std::map<std::string, int64_t> checkpoints;
-  // The studies in the last orders.
+  std::map<int64_t, Task> tasks;  // By attempt.
+  // The studies in the connection's last plan.
   std::set<int64_t> known_studies;
   std::map<int64_t, Streak> streaks;  // By study.
   bool draining = false;
-  bool needs_orders = true;
+  std::string disk_trouble;
+  // What Settle has to do.
+  bool needs_plan = true;
+  bool needs_receipt = false;
+  std::string stored;  // Its session as the database has it.
 };
 
+// By their sessions.
 using Workers = std::map<int64_t, WorkerState>;
 
 // The workers that are not to be given a study's segments because of their failures. The study is

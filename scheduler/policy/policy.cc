@@ -34,7 +34,7 @@ const v1::Segment* Snapshot::ParentOf(const v1::Segment& segment) const {
        round != rounds.rend(); ++round) {
     const auto found = round->second.find(segment.parent_trial());
     if (found == round->second.end()) continue;
-    return found->second.id() == segment.parent() ? &found->second : nullptr;
+    return found->second.end_step() == segment.start_step() ? &found->second : nullptr;
   }
   return nullptr;
 }

@@ -48,7 +48,7 @@ using Segments = std::vector<const v1::Segment*>;
 using Round = std::map<int, v1::Segment>;
 
 struct Snapshot {
-  // Null if the segment has none, or if that is too old to be in `rounds`.
+  // Or what has superseded it. Null if it has none, or if that is too old to be in `rounds`.
   const v1::Segment* ParentOf(const v1::Segment& segment) const;
 
   // The newest segments of the trials that are to be decided on, in the order of the trials.

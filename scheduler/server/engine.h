@@ -4,15 +4,17 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include "common/home.h"
 #include "scheduler/core/core.h"
 #include "scheduler/server/archive.h"
 
 namespace lineal {
 
-// The scheduler's end of a worker's session. It is called on the engine's thread.
+// The scheduler's end of a worker's connection. It is called on the engine's thread.
 class WorkerLink {
  public:
   virtual ~WorkerLink() = default;
@@ -25,12 +27,14 @@ class WorkerLink {
 };
 
 // Runs the core on a thread of its own. Whatever has come in meanwhile shares one transaction.
-// If a commit fails, the process exits, since the database then no longer matches the core.
+// While the database's disk is full it turns workers away, and then goes on as after a restart.
+// If a commit fails for another reason, the process exits.
 class Engine {
  public:
-  static absl::StatusOr<std::unique_ptr<Engine>> Start(const fs::path& database,
-                                                       const fs::path& archive,
-                                                       absl::Duration lease_timeout);
+  using Log = std::function<void(std::string_view)>;
+
+  static absl::StatusOr<std::unique_ptr<Engine>> Start(const Home& home,
+                                                       absl::Duration lease_timeout, Log log);
   // Every link must be closed.
   ~Engine();
 
@@ -39,9 +43,18 @@ class Engine {
   // Returns once the change is durable.
   absl::Status Call(absl::FunctionRef<absl::Status(Core&, absl::Time now)> change);
 
+  // Takes a folder out of the archive, so that it is replaced or trained again.
+  void ReportDamage(const FolderRef& folder);
+
   // A link has one of these under way at a time. They end in ReadNext and in Close.
   void Report(WorkerLink& link, worker::v1::Report report);
   void Disconnect(WorkerLink& link);
+
+  // From now on a closed link says nothing about its worker.
+  void PrepareToStop();
+
+  // Why nothing can be stored for now; empty if all can.
+  std::string trouble();
 
   // Rises whenever something readable has changed.
   int64_t version();
@@ -49,28 +62,36 @@ class Engine {
 
  private:
   struct Task {
+    // Not called if the transaction cannot succeed.
     std::function<void(absl::Time now)> run;
-    std::function<void()> committed;
+    std::function<void(const absl::Status&)> done;
+    bool from_user = false;
   };
 
-  Engine(Database db, const fs::path& archive, const std::vector<std::string>& holds,
-         absl::Duration lease_timeout);
+  Engine(Database db, const Home& home, const std::set<std::string>& holds,
+         absl::Duration lease_timeout, Log log);
   void Post(Task task);
   void Loop();
-  void ClaimCheckpoints(worker::v1::Report& report);
-  void CarryOut(Core::Effects effects, absl::Time now);
+  absl::Status Transact(const std::vector<Task>& tasks, absl::Time now);
+  void CarryOut(Effects effects, absl::Time now);
+  void SetTrouble(const absl::Status& trouble);
+
+  const fs::path folder_;
+  const absl::Duration lease_timeout_;
+  const Log log_;
 
   // Only for the engine's thread.
   Database db_;
   Archive archive_;
-  Core core_;
-  std::map<WorkerLink*, int64_t> worker_ids_;
+  std::optional<Core> core_;
+  std::map<WorkerLink*, int64_t> link_ids_;
   std::map<int64_t, WorkerLink*> links_;
-  int64_t last_worker_id_ = 0;
-  std::vector<FolderRef> claimed_;
+  int64_t last_link_id_ = 0;
 
+  std::atomic<bool> leaving_ = false;
   absl::Mutex mutex_;
   std::vector<Task> tasks_ ABSL_GUARDED_BY(mutex_);
+  absl::Status trouble_ ABSL_GUARDED_BY(mutex_);
   int64_t version_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread thread_;

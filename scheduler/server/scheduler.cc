@@ -3,7 +3,6 @@
 #include "common/rpc.h"
 #include "common/status.h"
 #include "scheduler/server/engine.h"
-#include "scheduler/server/identity.h"
 #include "scheduler/server/services.h"
 
 namespace lineal {
@@ -44,7 +43,7 @@ absl::Status Scheduler::Serve(const Options& options) {
 
 absl::Status Scheduler::WriteJoinTokens(const Options& options, Trust trust) {
   Address address = parts_->listener.encrypted;
-  if (address.host == "0.0.0.0" || address.host == "[::]") address.host = HostName();
+  if (address.IsWildcard()) address.host = HostName();
   if (const absl::StatusOr<Address> whole = Address::Parse(options.advertise); whole.ok()) {
     address = *whole;
   } else if (!options.advertise.empty()) {
@@ -73,8 +72,9 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Start(const Home& home,
   Parts& parts = *scheduler->parts_;
   LINEAL_ASSIGN_OR_RETURN(parts.lock, std::move(lock));
   RemoveAll(home.address());
-  LINEAL_ASSIGN_OR_RETURN(parts.engine,
-                          Engine::Start(home.database(), home.archive(), options.lease_timeout));
+  if (!options.archive.empty())
+    LINEAL_RETURN_IF_ERROR(PlaceArchive(home.archive(), options.archive));
+  LINEAL_ASSIGN_OR_RETURN(parts.engine, Engine::Start(home, options.lease_timeout, options.log));
   parts.backend.engine = parts.engine.get();
   for (const Role role : kRoles) LINEAL_RETURN_IF_ERROR(home.KeepToken(role).status());
   for (const auto make : {NewStudyService, NewFolderService, NewWorkerService}) {
@@ -97,6 +97,7 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::StartReadOnly(const Home& 
 Scheduler::~Scheduler() {
   if (parts_->lock.is_open()) RemoveAll(parts_->backend.home.address());
   parts_->backend.stopping = true;
+  if (parts_->engine != nullptr) parts_->engine->PrepareToStop();
   if (parts_->listener.server == nullptr) return;
   parts_->listener.server->Shutdown(std::chrono::system_clock::now());
 }

@@ -1,6 +1,7 @@
 #ifndef LINEAL_SCHEDULER_SERVER_SCHEDULER_H_
 #define LINEAL_SCHEDULER_SERVER_SCHEDULER_H_
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -22,6 +23,10 @@ class Scheduler {
     // The operator's PEM files, in place of a generated certificate. Without `authority`, clients
     // check the certificate against their system's.
     fs::path certificate, key, authority;
+    // Where the archive goes, if not into the data folder.
+    fs::path archive;
+    // Told of what an operator would want to know.
+    std::function<void(std::string_view)> log = [](std::string_view) {};
   };
 
   // ALREADY_EXISTS if another scheduler has the folder.

@@ -11,6 +11,7 @@
 #include "scheduler/server/services.h"
 #include "storage/folder_transfer.h"
 #include "storage/history.h"
+#include "storage/reader_pool.h"
 
 namespace lineal {
 namespace {
@@ -57,6 +58,9 @@ absl::Status Write(ServerWriter<Message>& writer, const Message& message) {
 }
 
 absl::StatusOr<v1::StudySpec> SpecOf(const v1::CreateStudyRequest& request) {
+  if (request.code().ByteSizeLong() + request.request_id().size() > kMaxJobBytes) {
+    return Invalid("`code` and `request_id` may be at most 1 MiB");
+  }
   if (request.has_job_text()) return ParseJob(request.job_text(), "job_text", {});
   if (!request.has_spec()) return Invalid("The request needs `spec` or `job_text`");
   if (request.spec().ByteSizeLong() > kMaxJobBytes) return Invalid("A job may be at most 1 MiB");
@@ -65,9 +69,22 @@ absl::StatusOr<v1::StudySpec> SpecOf(const v1::CreateStudyRequest& request) {
   return spec;
 }
 
+absl::Status SendBest(const StoredFolder& folder, v1::DownloadBestResponse header,
+                      ServerWriter<v1::DownloadBestResponse>& writer) {
+  LINEAL_ASSIGN_OR_RETURN(*header.mutable_manifest(), folder.ReadManifest());
+  LINEAL_RETURN_IF_ERROR(Write(writer, header));
+  return SendFiles<v1::DownloadBestResponse>(folder.files(), header.manifest(), {}, writer);
+}
+
+std::string_view HowToRetrain(const v1::Study& study) {
+  return study.state() == v1::Study::STATE_CANCELLED ? "`lineal replay` trains it again."
+                                                     : "Resume the study to get it back.";
+}
+
 class StudyService final : public v1::StudyService::Service {
  public:
-  explicit StudyService(const Backend& backend) : backend_(backend) {}
+  explicit StudyService(const Backend& backend)
+      : backend_(backend), readers_(backend.home.database()) {}
 
   grpc::Status CreateStudy(ServerContext* context, const v1::CreateStudyRequest* request,
                            v1::Study* study) override {
@@ -114,9 +131,10 @@ class StudyService final : public v1::StudyService::Service {
     return Serve(context, Role::kRead, [&](Sqlite& db) {
       std::string sent;
       return Follow(*context, db, request->study(), [&](const StudyRecord& record) {
-        std::string bytes = record.study.SerializeAsString();
+        const v1::Study study = Present(record.study);
+        std::string bytes = study.SerializeAsString();
         if (bytes == std::exchange(sent, bytes)) return absl::OkStatus();
-        return Write(*writer, Present(record.study));
+        return Write(*writer, study);
       });
     });
   }
@@ -221,20 +239,23 @@ class StudyService final : public v1::StudyService::Service {
   grpc::Status DownloadBest(ServerContext* context, const v1::DownloadBestRequest* request,
                             ServerWriter<v1::DownloadBestResponse>* writer) override {
     return Serve(context, Role::kRead, [&](Sqlite& db) -> absl::Status {
-      v1::DownloadBestResponse header;
-      FolderRef folder;
-      // The checkpoint may be beaten and removed between reading its name and taking hold of it.
-      for (std::string missed; folder == nullptr; missed = header.best().checkpoint()) {
+      while (true) {
+        const int64_t version = live() ? backend_.engine->version() : 0;
+        v1::DownloadBestResponse header;
         LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, FindStudy(db, request->study()));
         LINEAL_ASSIGN_OR_RETURN(*header.mutable_best(), BestAt(record.study, request->rank()));
-        const std::string& digest = header.best().checkpoint();
-        if (digest == missed) return absl::DataLossError("The checkpoint is not in the archive");
-        folder = live() ? backend_.engine->archive().store().Find(digest)
-                        : std::make_shared<StoredFolder>(backend_.home.archive() / digest, digest);
+        if (const FolderRef folder = FindArchived(header.best().checkpoint())) {
+          const absl::Status sent = SendBest(*folder, header, *writer);
+          return absl::IsDataLoss(sent) ? Damaged(record.study, folder, sent) : sent;
+        }
+        // It has yet to arrive, or has just been beaten and removed.
+        const bool may_come = !HasEnded(record.study) || record.study.unarchived_checkpoints() > 0;
+        if (!live() || !may_come) {
+          return absl::DataLossError(
+              absl::StrCat("The checkpoint is not in the archive. ", HowToRetrain(record.study)));
+        }
+        LINEAL_RETURN_IF_ERROR(AwaitChange(*context, version));
       }
-      LINEAL_ASSIGN_OR_RETURN(*header.mutable_manifest(), folder->ReadManifest());
-      LINEAL_RETURN_IF_ERROR(Write(*writer, header));
-      return SendFiles<v1::DownloadBestResponse>(folder->files(), header.manifest(), *writer);
     });
   }
 
@@ -242,8 +263,8 @@ class StudyService final : public v1::StudyService::Service {
                            v1::ListWorkersResponse* response) override {
     return Serve(context, Role::kRead, [&](Sqlite&) {
       if (!live()) return absl::OkStatus();
-      return Change([&](Core& core, absl::Time) {
-        *response = core.ListWorkers();
+      return Change([&](Core& core, absl::Time now) {
+        *response = core.ListWorkers(now);
         return absl::OkStatus();
       });
     });
@@ -262,9 +283,7 @@ class StudyService final : public v1::StudyService::Service {
                      absl::FunctionRef<absl::Status(Sqlite&)> body) const {
     return ToGrpc([&]() -> absl::Status {
       LINEAL_RETURN_IF_ERROR(Authorize(*context, least));
-      LINEAL_ASSIGN_OR_RETURN(const auto db, OpenForReading(backend_.home.database()));
-      LINEAL_RETURN_IF_ERROR(body(*db));
-      return db->status();
+      return readers_.With(body);
     }());
   }
 
@@ -289,6 +308,13 @@ class StudyService final : public v1::StudyService::Service {
       study.set_running_segments(0);
       study.set_reason(NoScheduler().message());
     }
+    // That the database is full cannot be stored in it.
+    if (const std::string trouble = live() ? backend_.engine->trouble() : "";
+        !trouble.empty() && study.state() == v1::Study::STATE_RUNNING) {
+      study.set_state(v1::Study::STATE_PAUSED);
+      study.set_waits_for_room(true);
+      study.set_reason(trouble + ". The study goes on once there is room.");
+    }
     return study;
   }
 
@@ -310,16 +336,39 @@ class StudyService final : public v1::StudyService::Service {
       LINEAL_RETURN_IF_ERROR(visit(record));
       if (HasEnded(record.study)) return absl::OkStatus();
       if (!live()) return NoScheduler();
-      absl::SleepFor(kQuietPeriod);
-      do {
-        if (backend_.stopping) return absl::UnavailableError("The scheduler is stopping.");
-        if (context.IsCancelled()) return absl::CancelledError();
-        backend_.engine->WaitForChange(version, kPoll);
-      } while (backend_.engine->version() == version);
+      LINEAL_RETURN_IF_ERROR(AwaitChange(context, version));
     }
   }
 
+  absl::Status AwaitChange(const ServerContext& context, int64_t version) const {
+    absl::SleepFor(kQuietPeriod);
+    do {
+      if (backend_.stopping) return absl::UnavailableError("The scheduler is stopping.");
+      if (context.IsCancelled()) return absl::CancelledError();
+      backend_.engine->WaitForChange(version, kPoll);
+    } while (backend_.engine->version() == version);
+    return absl::OkStatus();
+  }
+
+  FolderRef FindArchived(const std::string& digest) const {
+    if (live()) return backend_.engine->archive().store().Find(digest);
+    const fs::path path = backend_.home.archive() / digest;
+    std::error_code ignored;
+    return fs::exists(path, ignored) ? std::make_shared<StoredFolder>(path, digest) : nullptr;
+  }
+
+  // What is left of an ended study's checkpoint stays, since nothing is about to replace it.
+  absl::Status Damaged(const v1::Study& study, const FolderRef& folder,
+                       const absl::Status& cause) const {
+    const bool mends = live() && !HasEnded(study);
+    if (mends) backend_.engine->ReportDamage(folder);
+    return absl::DataLossError(absl::StrCat(
+        cause.message(), ". ",
+        mends ? "It is being replaced; try again." : "`lineal replay` trains it again."));
+  }
+
   const Backend& backend_;
+  mutable ReaderPool readers_;
 };
 
 }  // namespace

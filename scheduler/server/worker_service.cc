@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "common/release.h"
 #include "common/rpc.h"
 #include "common/status.h"
 #include "lineal/worker/v1/worker_service.grpc.pb.h"
@@ -14,10 +15,21 @@ using worker::v1::Report;
 
 constexpr int kMaxGpus = 1024;
 
+absl::Status CheckHello(const worker::v1::Hello& hello) {
+  if (hello.release() != Release()) {
+    return Refused("The scheduler is Lineal ", Release(), ", and the worker ", hello.release(),
+                   ". They must be of the same release.");
+  }
+  if (hello.offer().gpus() < 0 || hello.offer().gpus() > kMaxGpus) {
+    return Invalid("A worker may have at most ", kMaxGpus, " GPUs");
+  }
+  return absl::OkStatus();
+}
+
 // The next report is read only when the last is committed, so a worker cannot outrun the disk.
-class Session final : public grpc::ServerBidiReactor<Report, Orders>, public WorkerLink {
+class Link final : public grpc::ServerBidiReactor<Report, Orders>, public WorkerLink {
  public:
-  Session(grpc::CallbackServerContext& context, const Backend& backend)
+  Link(grpc::CallbackServerContext& context, const Backend& backend)
       : context_(context), backend_(backend), engine_(*backend.engine) {
     if (const absl::Status status = backend.Authorize(context, {Role::kWorker}); !status.ok()) {
       Finish(ToGrpc(status));
@@ -27,8 +39,9 @@ class Session final : public grpc::ServerBidiReactor<Report, Orders>, public Wor
   }
 
   void OnReadDone(bool ok) override {
-    if (ok && backend_.Authorize(context_, {Role::kWorker}).ok() && report_.offer().gpus() >= 0 &&
-        report_.offer().gpus() <= kMaxGpus) {
+    if (ok) verdict_ = backend_.Authorize(context_, {Role::kWorker});
+    if (ok && report_.has_hello()) verdict_.Update(CheckHello(report_.hello()));
+    if (ok && verdict_.ok()) {
       engine_.Report(*this, std::exchange(report_, {}));
     } else {
       engine_.Disconnect(*this);
@@ -60,7 +73,7 @@ class Session final : public grpc::ServerBidiReactor<Report, Orders>, public Wor
       const absl::MutexLock lock(mutex_);
       closed_ = true;
     }
-    Finish(grpc::Status::OK);
+    Finish(ToGrpc(verdict_));
   }
 
  private:
@@ -68,6 +81,7 @@ class Session final : public grpc::ServerBidiReactor<Report, Orders>, public Wor
   const Backend& backend_;
   Engine& engine_;
   Report report_;
+  absl::Status verdict_;
   absl::Mutex mutex_;
   std::deque<Orders> outgoing_ ABSL_GUARDED_BY(mutex_);  // The first is being written.
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
@@ -78,7 +92,7 @@ class WorkerService final : public worker::v1::WorkerService::CallbackService {
   explicit WorkerService(const Backend& backend) : backend_(backend) {}
 
   grpc::ServerBidiReactor<Report, Orders>* Connect(grpc::CallbackServerContext* context) override {
-    return new Session(*context, backend_);
+    return new Link(*context, backend_);
   }
 
  private:

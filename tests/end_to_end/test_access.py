@@ -1,5 +1,6 @@
 """Reaching the scheduler: plain gRPC clients, tokens and TLS."""
 
+import functools
 import json
 import re
 import subprocess
@@ -11,11 +12,11 @@ from tests.end_to_end.trials import histories, job
 from tests.support.lineal_cli import Lineal, wait_for
 
 
-def grpcurl(lineal, *arguments, data=None, token=None):
+def grpcurl(lineal, *arguments, data=None, token=None, address=None):
     token = (lineal.home / "token").read_text() if token is None else token
     command = ["grpcurl", "-plaintext", "-H", f"authorization: Bearer {token}"]
     command += [] if data is None else ["-d", json.dumps(data)]
-    command += [(lineal.home / "address").read_text(), *arguments]
+    command += [address or (lineal.home / "address").read_text(), *arguments]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -46,6 +47,26 @@ def test_every_rpc_refuses_a_missing_or_wrong_token(lineal):
     for method in methods:
         for token in "", "0" * 64:
             assert "Unauthenticated" in grpcurl(lineal, method, data={}, token=token).stderr, method
+
+
+def test_workers_port_refuses_all_but_the_token_that_the_scheduler_passes_on(lineal):
+    lineal.start_scheduler()
+    worker = lineal.start("worker")
+    address = wait_for(lambda: re.search(r"reach it at (\S+)", worker.log.read_text()))[1]
+    call = functools.partial(grpcurl, lineal, address=address)
+    services = [name for name in call("list").stdout.split() if "lineal" in name]
+    methods = [name for service in services for name in call("list", service).stdout.split()]
+    assert len(methods) == 2
+    for method in methods:
+        for token in "", "0" * 64, (lineal.home / "worker-token").read_text():
+            assert "Unauthenticated" in call(method, data={}, token=token).stderr, method
+
+
+def test_worker_of_another_release_is_turned_away(lineal):
+    lineal.start_scheduler()
+    method, hello = "lineal.worker.v1.WorkerService/Connect", {"hello": {"release": "0.0.1"}}
+    refusal = grpcurl(lineal, method, data=hello, token=(lineal.home / "worker-token").read_text())
+    assert "must be of the same release" in refusal.stderr
 
 
 def test_each_token_allows_only_its_role(lineal):

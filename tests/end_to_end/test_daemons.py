@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from tests.end_to_end.trials import histories, is_alive, job, notes, release
+from tests.end_to_end.trials import histories, is_alive, job, notes, release, undisturbed
 from tests.support.lineal_cli import wait_for
 
 HOLD_AT_15 = 'if step == 15: hold("held")'
@@ -17,11 +17,6 @@ HOLD_AT_15 = 'if step == 15: hold("held")'
 
 def wait_for_state(lineal, state, study="study"):
     wait_for(lambda: lineal.status(study)["state"] == state, f"{study} to be {state}")
-
-
-def undisturbed(lineal):
-    lineal("run", job(lineal, name="calm"))
-    return histories(lineal, "calm")
 
 
 def test_workers_without_a_shared_disk_serve_several_studies(lineal, tmp_path):
@@ -51,6 +46,64 @@ def test_scheduler_killed_just_after_an_exploit_goes_on_from_the_donors_bytes(li
     lineal("watch", "study")
     assert histories(lineal) == undisturbed(lineal)
     assert lineal.status("study")["failed_attempts"] == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_workers_train_through_a_restart_and_deliver_everything_once(lineal, stop):
+    scheduler = lineal.start_scheduler()
+    lineal.start("worker", "--slots", 4)
+    step = """
+        print("step", segment.trial, step)
+        if step == 15: hold("held")
+    """
+    lineal("submit", job(lineal, step=step, end='note("trained")'))
+    wait_for(lambda: len(notes(lineal, "held")) == 4)
+    scheduler.send_signal(stop)
+    scheduler.wait()
+    release(lineal)
+    wait_for(lambda: len(notes(lineal, "trained")) == 8, "training without a scheduler")
+    scheduler = lineal.start_scheduler()
+    lineal("watch", "study")
+    assert "is connected again" in scheduler.log.read_text()
+    assert (len(notes(lineal, "starts")), len(notes(lineal, "trained"))) == (4, 16)
+    lines = lineal("logs", "study").stdout.splitlines()
+    assert len(lines) == len(set(lines)) == 160
+    assert histories(lineal) == undisturbed(lineal)
+
+
+def test_late_result_of_a_worker_given_up_for_dead_changes_nothing(lineal):
+    scheduler = lineal.start_scheduler("--lease-timeout", 1)
+    late = lineal.start("worker", "--slots", 1, env={"LATE": "1"})
+    step = 'if step == 15 and "LATE" in os.environ: hold("held"); state["weight"] = 0'
+    lineal("submit", job(lineal, step=step, end='note("trained", "LATE" in os.environ)'))
+    wait_for(lambda: notes(lineal, "held"))
+    late.send_signal(signal.SIGSTOP)
+    wait_for(lambda: "given up for dead" in scheduler.log.read_text())
+    lineal("pause", "study")
+    release(lineal)
+    wait_for(lambda: len(notes(lineal, "trained")) == 5, "the late result")
+    late.send_signal(signal.SIGCONT)
+    wait_for(lambda: scheduler.log.read_text().count("has joined") == 2)
+    late.terminate()
+    assert late.wait() == 0
+    assert lineal.status("study")["trained_steps"] == 40
+    lineal.start("worker")
+    lineal("resume", "study")
+    lineal("watch", "study")
+    assert histories(lineal) == undisturbed(lineal)
+
+
+def test_sigterm_to_a_worker_and_its_trials_uses_up_no_retry(lineal):
+    lineal.start_scheduler()
+    worker = lineal.start("worker", "--slots", 1)
+    lineal("submit", job(lineal, step=HOLD_AT_15, max_retries=0))
+    os.kill(wait_for(lambda: notes(lineal, "held"))[0], signal.SIGTERM)
+    worker.terminate()
+    assert worker.wait() == 0
+    release(lineal)
+    lineal.start("worker")
+    lineal("watch", "study")
+    assert histories(lineal) == undisturbed(lineal)
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

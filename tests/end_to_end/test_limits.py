@@ -149,7 +149,8 @@ def test_every_command_leaves_a_newer_database_untouched(lineal, ending):
     }
     commands = re.findall(r"^  ([a-z]+) {2,}", lineal("--help").stdout, re.MULTILINE)
     assert set(commands) > set(arguments)
-    for command in sorted(set(commands) - {"worker", "rotate"}):  # These open no database.
+    without_database = {"worker", "rotate", "init", "check", "schema", "completion"}
+    for command in sorted(set(commands) - without_database):
         said = lineal.refused(command, *arguments.get(command, ["study"]))
         assert "newer release" in said or "No scheduler is running" in said, command
         assert files() == before, command

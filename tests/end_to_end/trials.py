@@ -4,6 +4,8 @@ import json
 import os
 import textwrap
 
+from tests.support.lineal_cli import wait_for
+
 SCRIPT = """\
 import json, os, pathlib, random, signal, sys, time
 import lineal
@@ -97,6 +99,19 @@ def histories(lineal, study="study"):
         assert [row["before"] for row in lineage[1:]] == [row["weight"] for row in lineage[:-1]]
         found.append((own, lineage))
     return found
+
+
+def undisturbed(lineal, **spec):
+    lineal("run", job(lineal, name="calm", **spec))
+    return histories(lineal, "calm")
+
+
+def wait_for_reason(lineal, reason, **fields):
+    def holds():
+        status = lineal.status("study")
+        return reason in (status["reason"] or "") and fields.items() <= status.items()
+
+    wait_for(holds, reason)
 
 
 def is_alive(pid):

@@ -200,7 +200,7 @@ TEST(Sharing, GpusAreGivenWholeSeveralOrInFractions) {
     Simulation simulation(64, 0, 4);
     simulation.Submit(JobText("steps: 100\nresources: {gpus: " + gpus + "}"));
     std::vector<std::vector<int>> slots;
-    for (const auto& slot : simulation.orders().slots()) {
+    for (const auto& slot : simulation.plan().slots()) {
       slots.emplace_back(slot.gpus().begin(), slot.gpus().end());
     }
     return slots;

@@ -2,8 +2,7 @@
 #include <fstream>
 
 #include "common/series.h"
-#include "storage/folder_bytes.h"
-#include "storage/folder_store.h"
+#include "storage/folder_transfer.h"
 #include "storage/schema.h"
 #include "tests/support/testing.h"
 
@@ -70,16 +69,16 @@ class Folders : public testing::Test {
     std::ofstream(source_ / "sub/small") << "small";
     std::ofstream(source_ / "none").flush();
     manifest_ = *Seal(source_);
-    ABSL_CHECK_OK(ReadFolder(source_, manifest_, [&](std::string& chunk) {
-      bytes_ += chunk;
+    ABSL_CHECK_OK(ReadFolder(source_, manifest_, {}, [&](const absl::Cord& chunk) {
+      bytes_ += std::string(chunk);
       return absl::OkStatus();
     }));
   }
 
   absl::Status Write(const v1::Manifest& manifest, std::string_view bytes) {
     RemoveAll(copy_);
-    return WriteFolder(copy_, manifest, Access::kWritable,
-                       [&] { return std::exchange(bytes, {}); });
+    return WriteFolder(copy_, manifest, {}, Access::kWritable,
+                       [&] { return absl::Cord(std::exchange(bytes, {})); });
   }
 
   const TempFolder temp_;
@@ -119,6 +118,67 @@ TEST_F(Folders, SealingDetachesLinksToFilesThatMayChange) {
   std::ofstream(temp_.path / "outside") << "after";
   EXPECT_EQ(*ReadFile(copy_ / "soft"), "before");
   EXPECT_EQ(*ReadFile(copy_ / "hard"), "before");
+}
+
+class Transfers : public Folders {
+ protected:
+  // Breaks off after `limit` bytes, and counts those that were sent.
+  absl::StatusOr<FolderRef> Receive(const fs::path& root, size_t limit = SIZE_MAX) {
+    const v1::Manifest manifest = *Seal(root);
+    absl::Cord bytes;
+    const auto ask = [&](HeldBytes held) {
+      ABSL_CHECK_OK(ReadFolder(root, manifest, held, [&](const absl::Cord& chunk) {
+        bytes.Append(chunk);
+        return absl::OkStatus();
+      }));
+      bytes = bytes.Subcord(0, limit);
+      sent_ = bytes.size();
+    };
+    return ReceiveFolder(store_, manifest, ask, [&] { return std::exchange(bytes, {}); });
+  }
+
+  // Changes a byte of every copy of "big" in the store.
+  void Damage() const {
+    for (const fs::path& path : fs::recursive_directory_iterator(store_folder_.path)) {
+      if (path.filename() != "big") continue;
+      fs::permissions(path, fs::perms::owner_write, fs::perm_options::add);
+      std::fstream(path, std::ios::in | std::ios::out) << 'y';
+    }
+  }
+
+  const TempFolder store_folder_;
+  FolderStore store_{store_folder_.path, FolderStore::Durability::kScratch};
+  size_t sent_ = 0;
+};
+
+TEST_F(Transfers, ResumeWhereTheyBrokeOff) {
+  for (const size_t limit : {0, 1'000'000, 2'000'002}) {
+    EXPECT_TRUE(absl::IsUnavailable(Receive(source_, limit).status()));
+  }
+  const absl::StatusOr<FolderRef> folder = Receive(source_);
+  ASSERT_EQ(folder.status(), absl::OkStatus());
+  EXPECT_EQ(sent_, 3);
+  EXPECT_EQ(VerifyFolder((*folder)->files(), manifest_), absl::OkStatus());
+}
+
+TEST_F(Transfers, StartOverIfWhatHadArrivedIsDamaged) {
+  EXPECT_FALSE(Receive(source_, 1000).ok());
+  Damage();
+  EXPECT_THAT(Receive(source_).status(), FailsWith("big is damaged"));
+  EXPECT_TRUE(Receive(source_).ok());
+  EXPECT_EQ(sent_, bytes_.size());
+}
+
+TEST_F(Transfers, SkipTheFilesThatTheReceiverHasWhole) {
+  const FolderRef first = *Receive(source_);
+  fs::create_directories(copy_ / "other");
+  fs::copy(source_ / "big", copy_ / "other/name");
+  std::ofstream(copy_ / "new") << "new";
+  EXPECT_EQ(*ReadFile((*Receive(copy_))->files() / "other/name", 5), "xxxxx");
+  EXPECT_EQ(sent_, 3);
+  Damage();
+  EXPECT_EQ(*ReadFile((*Receive(copy_))->files() / "other/name", 5), "xxxxx");
+  EXPECT_EQ(sent_, 3'000'003);
 }
 
 TEST_F(Folders, StoreKeepsAFolderAsLongAsItIsInUse) {

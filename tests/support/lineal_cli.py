@@ -65,12 +65,12 @@ class Lineal:
         path.write_text(json.dumps(spec, indent=1))
         return path
 
-    def start(self, *args, env=None):
+    def start(self, *args, env=None, prefix=()):
         """Starts a command in the background. Its output goes to the file `process.log`."""
         log = self.folder / f"{args[0]}-{len(self.processes)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                ["lineal", *map(str, args)],
+                [*prefix, "lineal", *map(str, args)],
                 env=self.env | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -4,13 +4,14 @@
 
 #include "absl/strings/str_join.h"
 #include "common/series.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "storage/history.h"
 
 namespace lineal {
 namespace {
 
-constexpr int64_t kWorker = 1;
+constexpr int64_t kLink = 1;
 
 double RateOf(const v1::Segment& segment) {
   return segment.params().contains(kLearningRate) ? Param(segment, "learning_rate") : 0;
@@ -39,23 +40,36 @@ void Simulation::Restart() {
   db_.emplace(*Database::Open(folder_.path / "lineal.db"));
   db_->sql().RunScript("PRAGMA synchronous = OFF");
   core_.emplace(*db_, absl::InfiniteDuration() / 2);
-  orders_.Clear();
+  plan_.Clear();
+  last_event_ = 0;
   ABSL_CHECK_OK(Call([&](Core& core, absl::Time now) {
+    LINEAL_RETURN_IF_ERROR(core.Load(archive_, now));
     worker::v1::Report report;
-    *report.mutable_offer() = offer_;
-    core.HandleReport(kWorker, report, now);
-    return core.Load();
+    *report.mutable_hello()->mutable_offer() = offer_;
+    report.mutable_hello()->set_transient(true);
+    core.HandleReport(kLink, report, now);
+    return absl::OkStatus();
   }));
+  worker::v1::Event event;
+  event.mutable_inventory();
+  Send(event);
 }
 
 absl::Status Simulation::Call(const std::function<absl::Status(Core&, absl::Time)>& change) {
   db_->Begin();
   absl::Status status = change(*core_, now_);
-  Core::Effects effects = core_->Settle(now_);
+  Effects effects = core_->Settle(now_);
   ABSL_CHECK_OK(db_->Commit());
-  held_.insert(effects.archive.held.begin(), effects.archive.held.end());
-  for (const std::string& digest : effects.archive.released) held_.extract(digest);
-  if (effects.orders.contains(kWorker)) orders_ = effects.orders[kWorker];
+  for (const auto& [digest, keep] : effects.keep) {
+    if (!keep) archive_.erase(digest);
+    if (keep) archive_.insert(digest);
+  }
+  if (effects.orders[kLink].has_plan()) plan_ = effects.orders[kLink].plan();
+  if (plan_.uploads().empty()) return status;
+  ABSL_CHECK_OK(Call([&](Core& core, absl::Time) {
+    for (const std::string& digest : plan_.uploads()) core.copies().AddToArchive(digest);
+    return absl::OkStatus();
+  }));
   return status;
 }
 
@@ -74,8 +88,9 @@ absl::Status Simulation::Extend(int64_t steps) {
 void Simulation::Send(const worker::v1::Event& event) {
   ABSL_CHECK_OK(Call([&](Core& core, absl::Time now) {
     worker::v1::Report report;
+    report.set_first_event(++last_event_);
     *report.add_events() = event;
-    core.HandleReport(kWorker, report, now);
+    core.HandleReport(kLink, report, now);
     return absl::OkStatus();
   }));
 }
@@ -122,7 +137,7 @@ void Simulation::Serve(const worker::v1::Attempt& attempt) {
 
 bool Simulation::Step() {
   std::vector<worker::v1::Attempt> ready;
-  for (const worker::v1::Slot& slot : orders_.slots()) {
+  for (const worker::v1::Slot& slot : plan_.slots()) {
     for (const worker::v1::Attempt& attempt : slot.attempts()) {
       if (!served_.contains(attempt.id()) && !stalls(attempt.segment())) ready.push_back(attempt);
     }

@@ -14,8 +14,9 @@
 
 namespace lineal {
 
-// The real core and database, with one pretended worker whose slots finish in a seeded order. It
-// fails the test if a segment is handed out whose checkpoint the archive would not have.
+// The real core and database, with one pretended worker whose slots finish in a seeded order, and
+// whose checkpoints are archived at once. It fails the test if a segment is handed out whose
+// checkpoint the archive would not have.
 class Simulation {
  public:
   using Weights = std::vector<double>;
@@ -55,9 +56,9 @@ class Simulation {
   // Trial -1 is the best. It checks the logged values against the segments.
   std::vector<Row> History(int trial, bool lineage, const std::string& name = "study");
   const Weights& WeightsOf(const std::string& checkpoint) const { return saved_.at(checkpoint); }
-  const worker::v1::Orders& orders() const { return orders_; }
-  size_t checkpoints() const { return std::set(held_.begin(), held_.end()).size(); }
-  bool Holds(const std::string& checkpoint) const { return held_.contains(checkpoint); }
+  const worker::v1::Plan& plan() const { return plan_; }
+  size_t checkpoints() const { return archive_.size(); }
+  bool Holds(const std::string& checkpoint) const { return archive_.contains(checkpoint); }
 
  private:
   void Send(const worker::v1::Event& event);
@@ -69,9 +70,10 @@ class Simulation {
   absl::Time now_;
   std::optional<Database> db_;
   std::optional<Core> core_;
-  worker::v1::Orders orders_;
+  worker::v1::Plan plan_;
+  int64_t last_event_ = 0;
   std::set<int64_t> served_;
-  std::multiset<std::string> held_;
+  std::set<std::string> archive_;
   std::map<std::string, Weights> saved_;
 };
 

@@ -1,65 +1,72 @@
 #include "worker/agent/folder_cache.h"
 
+#include "absl/time/clock.h"
 #include "common/status.h"
+#include "storage/folder_bytes.h"
 
 namespace lineal {
+namespace {
 
-FolderCache::FolderCache(const fs::path& root, FolderClient& client)
-    : client_(client), store_(root, FolderStore::Durability::kScratch) {}
+// For so long, what was hashed is most likely still read from memory.
+constexpr int64_t kTrustedSeconds = 30;
 
-absl::StatusOr<FolderCache::Entry> FolderCache::MakeEntry(FolderRef folder) {
-  Entry entry{std::move(folder)};
-  LINEAL_ASSIGN_OR_RETURN(entry.manifest, entry.folder->ReadManifest());
-  LINEAL_ASSIGN_OR_RETURN(entry.stamp, Stamp(entry.folder->files(), entry.manifest));
-  return entry;
+int64_t UnixSeconds() { return absl::ToUnixSeconds(absl::Now()); }
+
+}  // namespace
+
+absl::StatusOr<CachedRef> CachedFolder::Of(FolderRef folder) {
+  auto cached = std::make_shared<CachedFolder>();
+  LINEAL_ASSIGN_OR_RETURN(cached->manifest, folder->ReadManifest());
+  LINEAL_ASSIGN_OR_RETURN(cached->stamp, Stamp(folder->files(), cached->manifest));
+  cached->folder = std::move(folder);
+  cached->verified_unix_seconds_ = UnixSeconds();
+  return cached;
 }
 
-void FolderCache::Keep(const Entry& entry) {
+absl::Status CachedFolder::Verify() {
+  const bool untouched = Stamp(folder->files(), manifest).value_or("") == stamp;
+  if (untouched && UnixSeconds() - verified_unix_seconds_ < kTrustedSeconds)
+    return absl::OkStatus();
+  LINEAL_RETURN_IF_ERROR(VerifyFolder(folder->files(), manifest));
+  verified_unix_seconds_ = UnixSeconds();
+  return absl::OkStatus();
+}
+
+absl::Status CachedFolder::LinkTo(const fs::path& to) const {
+  if (LinkFiles(folder->files(), manifest, to).ok()) return absl::OkStatus();
+  RemoveAll(to);  // Not every file system has hard links.
+  return CopyTo(to);
+}
+
+absl::Status CachedFolder::CopyTo(const fs::path& to) const {
+  return CopyFiles(folder->files(), manifest, to);
+}
+
+absl::StatusOr<CachedRef> FolderCache::Seal(const FolderStore::Draft& draft) {
+  LINEAL_ASSIGN_OR_RETURN(const v1::Manifest manifest, lineal::Seal(draft->files()));
+  // The store would prefer the copy that it has, however that has fared.
+  if (const FolderRef old = store_.Find(manifest.digest());
+      old != nullptr && !(old->ReadManifest().ok() && VerifyFolder(old->files(), manifest).ok())) {
+    store_.Evict(old);
+  }
+  LINEAL_ASSIGN_OR_RETURN(FolderRef folder, store_.Adopt(draft, manifest));
+  return CachedFolder::Of(std::move(folder));
+}
+
+void FolderCache::Keep(CachedRef folder) {
   const absl::MutexLock lock(mutex_);
-  entries_.try_emplace(entry.manifest.digest(), entry);
+  const std::string digest = folder->manifest.digest();
+  kept_[digest] = std::move(folder);
 }
 
 void FolderCache::Drop(const std::string& digest) {
   const absl::MutexLock lock(mutex_);
-  entries_.erase(digest);
+  kept_.erase(digest);
 }
 
-absl::StatusOr<std::string> FolderCache::Publish(const FolderStore::Draft& draft) {
-  LINEAL_ASSIGN_OR_RETURN(const v1::Manifest manifest, Seal(draft->files()));
-  LINEAL_ASSIGN_OR_RETURN(FolderRef folder, store_.Adopt(draft, manifest));
-  LINEAL_ASSIGN_OR_RETURN(const Entry entry, MakeEntry(std::move(folder)));
-  LINEAL_RETURN_IF_ERROR(client_.Put(entry.folder->files(), manifest, entry.stamp));
-  Keep(entry);
-  return manifest.digest();
-}
-
-absl::StatusOr<FolderCache::Entry> FolderCache::Fetch(const std::string& digest) {
-  Entry entry;
-  {
-    const absl::MutexLock lock(mutex_);
-    if (const auto kept = entries_.find(digest); kept != entries_.end()) entry = kept->second;
-  }
-  if (entry.folder != nullptr) {
-    if (Stamp(entry.folder->files(), entry.manifest).value_or("") == entry.stamp) return entry;
-    // Something has written to it.
-    Drop(digest);
-    store_.Evict(entry.folder);
-  }
-  LINEAL_ASSIGN_OR_RETURN(FolderRef folder, client_.Get(digest, store_));
-  return MakeEntry(std::move(folder));
-}
-
-absl::Status FolderCache::LinkCheckpoint(const std::string& digest, const fs::path& to) {
-  LINEAL_ASSIGN_OR_RETURN(const Entry entry, Fetch(digest));
-  Keep(entry);
-  if (LinkFiles(entry.folder->files(), entry.manifest, to).ok()) return absl::OkStatus();
-  RemoveAll(to);  // Not every file system has hard links.
-  return CopyFiles(entry.folder->files(), entry.manifest, to);
-}
-
-absl::Status FolderCache::CopySnapshot(const std::string& digest, const fs::path& to) {
-  LINEAL_ASSIGN_OR_RETURN(const Entry entry, Fetch(digest));
-  return CopyFiles(entry.folder->files(), entry.manifest, to);
+CachedRef FolderCache::Find(const std::string& digest) {
+  const absl::MutexLock lock(mutex_);
+  return kept_.contains(digest) ? kept_.at(digest) : nullptr;
 }
 
 }  // namespace lineal

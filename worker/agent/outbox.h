@@ -1,61 +1,70 @@
 #ifndef LINEAL_WORKER_AGENT_OUTBOX_H_
 #define LINEAL_WORKER_AGENT_OUTBOX_H_
 
-#include <optional>
+#include <deque>
 #include <span>
 
-#include "absl/synchronization/mutex.h"
 #include "lineal/worker/v1/worker_service.pb.h"
 
 namespace lineal {
 
-// The events that wait to go to the scheduler, in order. Thread-safe.
+// A session's events, numbered, from when they happen until the scheduler has stored their effects.
 class Outbox {
  public:
-  // Blocks while the outbox is full, which slows the trial down in turn.
-  void Add(worker::v1::Event event) { AddTogether({&event, 1}); }
-
   // The events are moved from. They reach the scheduler in one report, and so in one transaction.
-  void AddTogether(std::span<worker::v1::Event> events) {
-    const auto has_room = [this] { return closed_ || bytes_ < kCapacityBytes; };
-    const absl::MutexLock lock(mutex_, absl::Condition(&has_room));
-    if (closed_) return;
+  // Returns the number of the last.
+  int64_t Add(std::span<worker::v1::Event> events) {
     for (worker::v1::Event& event : events) {
-      bytes_ += event.ByteSizeLong();
-      *report_.add_events() = std::move(event);
+      const size_t bytes = event.ByteSizeLong();
+      bytes_ += bytes;
+      entries_.push_back({std::move(event), bytes, &event != events.data()});
+    }
+    return last();
+  }
+
+  // Puts the next events that have not been sent into `report`.
+  void Fill(worker::v1::Report& report) {
+    report.set_first_event(sent_ + 1);
+    for (size_t bytes = 0; sent_ < last(); ++sent_) {
+      const Entry& entry = entries_[sent_ - received_];
+      if (bytes > 0 && bytes + entry.bytes > kReportBytes && !entry.joins_previous) break;
+      bytes += entry.bytes;
+      *report.add_events() = entry.event;
     }
   }
 
-  // All that waits; an empty report after `timeout`; nothing once it is closed and empty.
-  std::optional<worker::v1::Report> Take(absl::Duration timeout) {
-    const auto has_news = [this] { return closed_ || bytes_ > 0; };
-    const absl::MutexLock lock(mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(&has_news), timeout);
-    if (closed_ && bytes_ == 0) return std::nullopt;
-    bytes_ = 0;
-    return std::exchange(report_, {});
+  void Acknowledge(int64_t received) {
+    for (; received_ < received && !entries_.empty(); ++received_) {
+      bytes_ -= entries_.front().bytes;
+      entries_.pop_front();
+    }
+    sent_ = std::max(sent_, received_);
   }
 
-  // Tells the scheduler that the worker wants no more attempts.
-  void AnnounceDraining() {
-    const absl::MutexLock lock(mutex_);
-    report_.set_draining(true);
-    ++bytes_;
-  }
+  // For a new connection.
+  void SendAgain() { sent_ = received_; }
 
-  // Later events are dropped.
-  void Close() {
-    const absl::MutexLock lock(mutex_);
-    closed_ = true;
-  }
+  bool has_unsent() const { return sent_ < last(); }
+  bool empty() const { return entries_.empty(); }
+  // Whoever has more to add should wait, which slows the trials down in turn.
+  bool full() const { return bytes_ >= kCapacityBytes; }
 
  private:
-  static constexpr size_t kCapacityBytes = 4 << 20;
+  static constexpr size_t kCapacityBytes = 32 << 20;
+  static constexpr size_t kReportBytes = 1 << 20;
 
-  absl::Mutex mutex_;
-  worker::v1::Report report_ ABSL_GUARDED_BY(mutex_);
-  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  struct Entry {
+    worker::v1::Event event;
+    size_t bytes;
+    bool joins_previous;
+  };
+
+  int64_t last() const { return received_ + std::ssize(entries_); }
+
+  std::deque<Entry> entries_;
+  size_t bytes_ = 0;
+  int64_t received_ = 0;
+  int64_t sent_ = 0;
 };
 
 }  // namespace lineal

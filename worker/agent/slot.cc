@@ -10,6 +10,7 @@
 #include "common/failure.h"
 #include "common/spec.h"
 #include "common/status.h"
+#include "worker/agent/disk_watch.h"
 #include "worker/agent/machine.h"
 
 namespace lineal {
@@ -20,14 +21,15 @@ using v1::Failure;
 // For the code after a script's loop, and for a failed one to print its traceback.
 constexpr absl::Duration kExitGrace = absl::Seconds(10);
 constexpr absl::Duration kFailureGrace = absl::Seconds(2);
+// Slurm signals the trials before their worker, which has to know that it is being ended.
+constexpr absl::Duration kSignalDelay = absl::Milliseconds(500);
 constexpr size_t kMaxMessageBytes = 8000;
 
-// A broken connection is not the trial's fault.
 Failure FromStatus(const absl::Status& status, Failure::Phase phase, std::string_view doing) {
-  const bool lost = absl::IsUnavailable(status) || absl::IsCancelled(status);
-  return MakeFailure(lost ? Failure::KIND_LOST : Failure::KIND_ERROR, phase,
-                     absl::StrCat(doing, ": ", status.message()));
+  return MakeFailure(Failure::KIND_ERROR, phase, absl::StrCat(doing, ": ", status.message()));
 }
+
+Failure Closed() { return Lost("The slot was closed"); }
 
 Failure Misuse(Failure::Phase phase, std::string_view message) {
   return MakeFailure(Failure::KIND_INVALID_JOB, phase, message);
@@ -65,10 +67,9 @@ bool OrderCandidates(trial::v1::Finish& finish, size_t folders) {
 
 }  // namespace
 
-Slot::Slot(Setup setup, FolderCache& cache, Outbox& outbox)
+Slot::Slot(Setup setup, FolderCache& cache)
     : setup_(std::move(setup)),
       cache_(cache),
-      outbox_(outbox),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       thread_([this] { Run(); }) {}
 
@@ -80,6 +81,8 @@ void Slot::Update(const worker::v1::Slot& orders) {
   new_orders_ = orders;
   eventfd_write(wake_.get(), 1);
 }
+
+void Slot::Wake() { eventfd_write(wake_.get(), 1); }
 
 void Slot::Close() {
   const absl::MutexLock lock(mutex_);
@@ -113,7 +116,7 @@ void Slot::Log(std::string lines) {
   event.mutable_output()->set_study_id(setup_.job.study_id());
   event.mutable_output()->set_trial(segment().trial());
   event.mutable_output()->set_text(std::move(lines));
-  outbox_.Add(std::move(event));
+  Deliver(std::move(event));
 }
 
 void Slot::Run() {
@@ -127,14 +130,15 @@ void Slot::Run() {
     if (Outcome failure = Serve()) {
       warm_ = {};
       worker::v1::Event event = NewEvent();
-      *event.mutable_failure() = *std::move(failure);
-      outbox_.Add(std::move(event));
+      *event.mutable_failure() = Excuse(*std::move(failure));
+      Deliver(std::move(event));
     }
   }
   StopProcess();
   vacate_.set_value();
   publisher_ = {};
   RemoveAll(setup_.folder);
+  setup_.on_end();
   done_ = true;
 }
 
@@ -160,6 +164,27 @@ Slot::Outcome Slot::Serve() {
   return Train();
 }
 
+CachedRef Slot::AwaitFolder(const std::string& digest) {
+  for (; Refresh(); WaitForOrders()) {
+    CachedRef folder = cache_.Find(digest);
+    if (folder == nullptr) continue;
+    if (!absl::IsDataLoss(folder->Verify())) return folder;
+    setup_.discard(folder);
+    Wake();  // A good copy may be there already.
+  }
+  return nullptr;
+}
+
+Failure Slot::Excuse(Failure failure) const {
+  const bool may_be_disk = failure.kind() == Failure::KIND_ERROR;
+  if (!may_be_disk || !DiskWatch::Explains(failure.message(), FreeBytes(cache_.store().root()))) {
+    return failure;
+  }
+  setup_.on_full_disk(failure.message());
+  failure.set_kind(Failure::KIND_LOST);
+  return failure;
+}
+
 Slot::Outcome Slot::StartProcess() {
   const std::string& snapshot = setup_.job.code().digest();
   const std::string& source = setup_.job.code().source_dir();
@@ -167,8 +192,10 @@ Slot::Outcome Slot::StartProcess() {
   const fs::path code = in_place ? fs::path(source) : setup_.folder / "code";
   if (std::error_code ignored; !fs::exists(code, ignored)) {
     if (in_place) return Misuse(Failure::PHASE_START, "The worker has no folder " + source);
+    const CachedRef files = snapshot.empty() ? nullptr : AwaitFolder(snapshot);
+    if (!snapshot.empty() && files == nullptr) return Closed();
     absl::Status status = MakeFolders(code);
-    if (status.ok() && !snapshot.empty()) status = cache_.CopySnapshot(snapshot, code);
+    if (status.ok() && files != nullptr) status = files->CopyTo(code);
     if (!status.ok()) return FromStatus(status, Failure::PHASE_START, "Cannot get the job's code");
   }
   absl::StatusOr<Launch> launch = PrepareLaunch(setup_.job, segment().params(), setup_.gpus, code);
@@ -192,7 +219,7 @@ Slot::Outcome Slot::Receive(Failure::Phase phase, trial::v1::FromTrial& message)
       ToDuration(setup_.job.spec().silence_timeout()) * std::exp2(segment().failures());
   absl::StatusOr<trial::v1::FromTrial> received = process.Receive(wake_, silence);
   for (; absl::IsCancelled(received.status()); received = process.Receive(wake_, silence)) {
-    if (!Refresh()) return Lost("The slot was closed");
+    if (!Refresh()) return Closed();
   }
   if (absl::IsDeadlineExceeded(received.status())) {
     return MakeFailure(
@@ -201,7 +228,10 @@ Slot::Outcome Slot::Receive(Failure::Phase phase, trial::v1::FromTrial& message)
                      absl::FormatDuration(silence),
                      ", so it was ended. The job's silence_timeout sets that time."));
   }
-  if (absl::IsOutOfRange(received.status())) return ExplainExit(process, phase);
+  if (absl::IsOutOfRange(received.status())) {
+    if (process.exit_code() == 128 + SIGTERM) absl::SleepFor(kSignalDelay);
+    return ExplainExit(process, phase);
+  }
   if (!received.ok()) return Misuse(phase, received.status().message());
   message = *std::move(received);
   if (!message.has_failure()) return std::nullopt;
@@ -223,10 +253,10 @@ Slot::Outcome Slot::AwaitReady() {
   }
   worker::v1::Event event = NewEvent();
   *event.mutable_ready() = warm_.ready = message.ready();
-  outbox_.Add(std::move(event));
+  Deliver(std::move(event));
   while (segment().end_step() == 0) {
     WaitForOrders();
-    if (!Refresh()) return Lost("The slot was closed");
+    if (!Refresh()) return Closed();
   }
   return std::nullopt;
 }
@@ -252,6 +282,13 @@ fs::path Slot::ParentFolder() const {
   return setup_.folder / absl::StrCat("checkpoints-", orders_.attempts(0).id());
 }
 
+// A segment may have been trained twice, so the process must hold the very bytes that count.
+bool Slot::Continues(const v1::Segment& segment) {
+  const absl::MutexLock lock(mutex_);
+  return warm_.last_segments.contains(segment.parent()) && produced_.contains(segment.parent()) &&
+         produced_.at(segment.parent()) == segment.parent_checkpoint();
+}
+
 Slot::Outcome Slot::Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order) {
   order.set_id(segment.id());
   order.set_trial(segment.trial());
@@ -263,15 +300,16 @@ Slot::Outcome Slot::Prepare(const v1::Segment& segment, Task& task, trial::v1::S
   *order.mutable_params() = segment.params();
   if (segment.parent() != 0) {
     const fs::path parent = ParentFolder() / absl::StrCat("checkpoint-", segment.id());
-    if (const absl::Status linked = cache_.LinkCheckpoint(segment.parent_checkpoint(), parent);
-        !linked.ok()) {
+    const CachedRef checkpoint = AwaitFolder(segment.parent_checkpoint());
+    if (checkpoint == nullptr) return Closed();
+    if (const absl::Status linked = checkpoint->LinkTo(parent); !linked.ok()) {
       return FromStatus(linked, Failure::PHASE_START, "Cannot get the checkpoint to start from");
     }
     order.set_checkpoint(parent.native());
-    order.set_continues(warm_.last_segments.contains(segment.parent()) && published_);
+    order.set_continues(Continues(segment));
   }
   for (int i = 0; i <= setup_.job.spec().average_weights(); ++i) {
-    absl::StatusOr<FolderStore::Draft> draft = cache_.NewDraft();
+    absl::StatusOr<FolderStore::Draft> draft = cache_.store().NewDraft();
     if (!draft.ok()) return FromStatus(draft.status(), Failure::PHASE_SAVE, "No output folder");
     *(i == 0 ? order.mutable_output() : order.mutable_averaged_output()) = (*draft)->files();
     task.drafts.push_back(*std::move(draft));
@@ -296,7 +334,7 @@ Slot::Outcome Slot::Collect(Tasks& tasks) {
       worker::v1::Event event;
       event.set_attempt(task.attempt);
       *event.mutable_metrics() = std::move(*message.mutable_metrics());
-      outbox_.Add(std::move(event));
+      Deliver(std::move(event));
       continue;
     }
     if (!OrderCandidates(task.finish.emplace(message.finish()), task.drafts.size())) {
@@ -316,7 +354,9 @@ Slot::Outcome Slot::Train() {
   assignment.set_max_micro_batch_size(orders_.max_micro_batch_size());
   assignment.set_max_eval_batch_size(orders_.max_eval_batch_size());
   Tasks tasks;
-  for (const worker::v1::Attempt& attempt : orders_.attempts()) {
+  // A copy, since orders come again while a checkpoint is awaited.
+  for (const worker::v1::Slot given = orders_;
+       const worker::v1::Attempt& attempt : given.attempts()) {
     Task& task = tasks[attempt.segment().id()] = {attempt.id()};
     if (Outcome failure = Prepare(attempt.segment(), task, *assignment.add_segments())) {
       return failure;
@@ -325,43 +365,55 @@ Slot::Outcome Slot::Train() {
   warm_.process->Send(order);
   if (Outcome failure = Collect(tasks)) {
     warm_ = {};  // Before its folders go.
-    return failure;
+    return Excuse(*std::move(failure));
   }
   RemoveAll(ParentFolder());
   warm_.last_segments.clear();
   for (const auto& [id, task] : tasks) warm_.last_segments.insert(id);
 
-  // The slot takes its next attempts while these are hashed and stored, but stays only one ahead.
+  // The slot takes its next attempts while these are hashed, but stays only one ahead.
   publisher_ = {};
-  published_ = false;
+  {
+    const absl::MutexLock lock(mutex_);
+    produced_.clear();
+  }
   worker::v1::Event event = NewEvent();
   event.set_trained(true);
-  outbox_.Add(std::move(event));
+  Deliver(std::move(event));
   publisher_ = std::jthread(&Slot::Publish, this, std::move(tasks));
   return std::nullopt;
 }
 
 void Slot::Publish(const Tasks& tasks) {
   std::vector<worker::v1::Event> events;
-  absl::Status stored;
+  std::vector<CachedRef> checkpoints;
+  std::map<int64_t, std::string> produced;
+  Outcome failure;
   for (const auto& [id, task] : tasks) {
     worker::v1::Event& event = events.emplace_back();
     event.set_attempt(task.attempt);
     *event.mutable_result()->mutable_finish() = *task.finish;
     for (const FolderStore::Draft& draft : task.drafts) {
-      if (!stored.ok()) break;
-      const absl::StatusOr<std::string> digest = cache_.Publish(draft);
-      stored = digest.status();
-      event.mutable_result()->add_checkpoints(digest.value_or(""));
+      if (failure) break;
+      absl::StatusOr<CachedRef> sealed = cache_.Seal(draft);
+      if (!sealed.ok()) {
+        failure =
+            Excuse(FromStatus(sealed.status(), Failure::PHASE_SAVE, "Cannot store the checkpoint"));
+        break;
+      }
+      const std::string& digest = checkpoints.emplace_back(*std::move(sealed))->manifest.digest();
+      event.mutable_result()->add_checkpoints(digest);
+      produced.emplace(id, digest);
     }
   }
-  for (worker::v1::Event& event : events) {
-    if (stored.ok()) break;
-    *event.mutable_failure() =
-        FromStatus(stored, Failure::PHASE_SAVE, "Cannot store the checkpoint");
+  if (failure) {
+    for (worker::v1::Event& event : events) *event.mutable_failure() = *failure;
+    checkpoints.clear();
+  } else {
+    const absl::MutexLock lock(mutex_);
+    produced_ = std::move(produced);
   }
-  published_ = stored.ok();
-  outbox_.AddTogether(events);
+  setup_.deliver(events, checkpoints);
 }
 
 }  // namespace lineal

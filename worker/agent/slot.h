@@ -2,23 +2,24 @@
 #define LINEAL_WORKER_AGENT_SLOT_H_
 
 #include <atomic>
+#include <functional>
 #include <future>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <thread>
 #include <vector>
 
 #include "worker/agent/folder_cache.h"
 #include "worker/agent/memory_watch.h"
-#include "worker/agent/outbox.h"
 #include "worker/agent/trial_process.h"
 
 namespace lineal {
 
 // Keeps one trial process warm and feeds it the attempts that the scheduler orders, on a thread of
-// its own. Each attempt ends in a result or a failure in the outbox, unless the slot is closed.
+// its own. Each attempt ends in a result or a failure, unless the slot is closed.
 class Slot {
  public:
   struct Setup {
@@ -27,13 +28,23 @@ class Slot {
     fs::path folder;
     // The processes of closed slots, whose memory has to be free first.
     std::vector<std::shared_future<void>> predecessors;
+    // Takes events that belong together, with the checkpoints that they name. It may block.
+    std::function<void(std::span<worker::v1::Event>, const std::vector<CachedRef>&)> deliver;
+    // Takes a damaged folder out of the cache, so that it is fetched again.
+    std::function<void(const CachedRef&)> discard;
+    std::function<void(std::string_view cause)> on_full_disk;
+    // The last call, once the slot is closed and has delivered all that it had.
+    std::function<void()> on_end;
   };
 
-  Slot(Setup setup, FolderCache& cache, Outbox& outbox);
-  // Closes it, and waits for its process and its last upload.
+  Slot(Setup setup, FolderCache& cache);
+  // Closes it, and waits for its process and its last result.
   ~Slot();
 
   void Update(const worker::v1::Slot& orders);
+
+  // The cache has gained a folder.
+  void Wake();
 
   // An idle process gets some time to end by itself; one that is at work is killed.
   void Close();
@@ -69,16 +80,22 @@ class Slot {
   bool Refresh();
   void WaitForOrders();
   Outcome Serve();
+  // Waits until the cache has it whole. Null if the slot is closed first.
+  CachedRef AwaitFolder(const std::string& digest);
   Outcome StartProcess();
   void StopProcess();
   Outcome AwaitReady();
   bool ProcessFits();
   Outcome Train();
+  bool Continues(const v1::Segment& segment);
   Outcome Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order);
   Outcome Collect(Tasks& tasks);
   // The next message, or why none will come.
   Outcome Receive(v1::Failure::Phase phase, trial::v1::FromTrial& message);
   void Publish(const Tasks& tasks);
+  // Turns a failure that a full disk explains into one that uses up no retry.
+  v1::Failure Excuse(v1::Failure failure) const;
+  void Deliver(worker::v1::Event event) const { setup_.deliver({&event, 1}, {}); }
   fs::path ParentFolder() const;
   // The first, if there are several.
   const v1::Segment& segment() const { return orders_.attempts(0).segment(); }
@@ -87,18 +104,16 @@ class Slot {
 
   const Setup setup_;
   FolderCache& cache_;
-  Outbox& outbox_;
   const Fd wake_;
   std::promise<void> vacate_;
   const std::shared_future<void> vacated_ = vacate_.get_future();
   std::atomic<bool> done_ = false;
-  // The last results went out. If not, their segments may have been trained again elsewhere,
-  // and the process does not hold the state that counts.
-  std::atomic<bool> published_ = false;
 
   absl::Mutex mutex_;
   std::optional<worker::v1::Slot> new_orders_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  // The raw checkpoints of the last assignment, by segment.
+  std::map<int64_t, std::string> produced_ ABSL_GUARDED_BY(mutex_);
 
   // Only for the slot's thread.
   worker::v1::Slot orders_;  // The last that had an attempt.

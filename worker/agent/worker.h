@@ -3,18 +3,33 @@
 
 #include <functional>
 #include <stop_token>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "worker/agent/session.h"
+#include "absl/time/time.h"
+#include "common/home.h"
+#include "lineal/worker/v1/worker_service.pb.h"
 
 namespace lineal {
 
-struct WorkerOptions : SessionOptions {
+struct WorkerOptions {
+  worker::v1::Offer offer;
+  // As many as the offer has.
+  std::vector<std::string> gpus;
   // Asked again for each connection, since a restarted scheduler may have another port.
   std::function<absl::StatusOr<Endpoint>()> find_scheduler;
   // Several workers may share it.
   fs::path work_dir;
-  // Told when the connection is made or lost.
+  // For the other workers; see PeerServer.
+  std::string listen;
+  // Whether to link checkpoints that are on the same file system, in place of sending them.
+  bool link = true;
+  // It lives no longer than its scheduler, so it serves no other worker and is not waited for.
+  bool transient = false;
+  // After a stop is requested, how long the running segments get to finish.
+  absl::Duration grace;
+  // Told of what an operator would want to know, from any thread.
   std::function<void(std::string_view)> log = [](std::string_view) {};
 };
 

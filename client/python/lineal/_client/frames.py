@@ -21,7 +21,8 @@ def studies(found: Sequence[Study]) -> pd.DataFrame:
     scores = np.array([study.best.score if study.best else math.nan for study in found])
     last = _fields(found, "created")
     last["baseline_score"] = np.array([study.baseline_score for study in found], float)
-    last |= _fields(found, "running_segments", "failed_attempts", "reason", "notes")
+    last |= _fields(found, "running_segments", "failed_attempts", "retrained_segments")
+    last |= _fields(found, "unarchived_checkpoints", "reason", "notes")
     return pd.DataFrame({"study": [study.name for study in found], **first, "score": scores} | last)
 
 

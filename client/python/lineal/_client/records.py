@@ -52,6 +52,8 @@ class Study:
     created: datetime = field(repr=False)
     running_segments: int = field(repr=False)
     failed_attempts: int = field(repr=False)
+    retrained_segments: int = field(repr=False)
+    unarchived_checkpoints: int = field(repr=False)
     max_micro_batch_size: int = field(repr=False)
     max_eval_batch_size: int = field(repr=False)
     spec: dict[str, Any] = field(repr=False)
@@ -75,6 +77,8 @@ class Study:
             created=study.create_time.ToDatetime(timezone.utc),
             running_segments=study.running_segments,
             failed_attempts=study.failed_attempts,
+            retrained_segments=study.retrained_segments,
+            unarchived_checkpoints=study.unarchived_checkpoints,
             max_micro_batch_size=study.max_micro_batch_size,
             max_eval_batch_size=study.max_eval_batch_size,
             spec=MessageToDict(study.spec, preserving_proto_field_name=True),

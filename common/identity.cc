@@ -1,10 +1,11 @@
-#include "scheduler/server/identity.h"
+#include "common/identity.h"
 
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
 #include <memory>
 
+#include "common/endpoint.h"
 #include "common/status.h"
 
 namespace lineal {
@@ -25,7 +26,9 @@ std::string Written(BIO* out) {
   return {data, static_cast<size_t>(size)};
 }
 
-absl::StatusOr<std::string> Generate() {
+}  // namespace
+
+absl::StatusOr<Identity> GenerateIdentity() {
   const auto key = Own(EVP_EC_gen("P-256"), EVP_PKEY_free);
   const auto certificate = Own(X509_new(), X509_free);
   X509* const x = certificate.get();
@@ -34,6 +37,7 @@ absl::StatusOr<std::string> Generate() {
       Own(X509V3_EXT_conf_nid(nullptr, nullptr, NID_subject_alt_name, ("DNS:" + name).c_str()),
           X509_EXTENSION_free);
   const auto out = Own(BIO_new(BIO_s_mem()), BIO_free);
+  const auto secret = Own(BIO_new(BIO_s_mem()), BIO_free);
   // The dates are such that no clock can be wrong enough.
   const bool made =
       key != nullptr && X509_set_version(x, X509_VERSION_3) &&
@@ -45,12 +49,10 @@ absl::StatusOr<std::string> Generate() {
       X509_set_issuer_name(x, X509_get_subject_name(x)) && X509_add_ext(x, host.get(), -1) &&
       X509_set_pubkey(x, key.get()) && X509_sign(x, key.get(), EVP_sha256()) &&
       PEM_write_bio_X509(out.get(), x) &&
-      PEM_write_bio_PrivateKey(out.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+      PEM_write_bio_PrivateKey(secret.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr);
   if (!made) return absl::InternalError("OpenSSL cannot make a certificate");
-  return Written(out.get());
+  return Identity{Written(out.get()), Written(secret.get())};
 }
-
-}  // namespace
 
 absl::StatusOr<std::string> ReadCertificates(const fs::path& path) {
   LINEAL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
@@ -82,8 +84,8 @@ absl::StatusOr<Identity> ReadIdentity(const fs::path& certificates, const fs::pa
 
 absl::StatusOr<Identity> KeepIdentity(const fs::path& path) {
   if (std::error_code error; !fs::exists(path, error) && !error) {
-    LINEAL_ASSIGN_OR_RETURN(const std::string pem, Generate());
-    LINEAL_RETURN_IF_ERROR(WritePrivateFile(path, pem));
+    LINEAL_ASSIGN_OR_RETURN(const Identity made, GenerateIdentity());
+    LINEAL_RETURN_IF_ERROR(WritePrivateFile(path, made.certificates + made.key));
     LINEAL_RETURN_IF_ERROR(Sync(path));
   }
   return ReadIdentity(path, path);
