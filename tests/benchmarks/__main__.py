@@ -5,7 +5,17 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import adapters, client, dashboard, idle, interfaces, mlp, trainer
+from tests.benchmarks import (
+    adapters,
+    client,
+    cluster,
+    dashboard,
+    exchange,
+    idle,
+    interfaces,
+    mlp,
+    trainer,
+)
 from tests.benchmarks.report import describe
 from tests.benchmarks.runs import Scratch
 
@@ -20,6 +30,11 @@ BENCHMARKS = {
     "huggingface": adapters.huggingface(),
     "frame": client.frame(),
     "interfaces": interfaces.interfaces(),
+    "fleet": cluster.fleet(),
+    "ingest": cluster.ingest(),
+    "scaling": cluster.scaling(),
+    "transfer": exchange.transfer(),
+    "exploits": exchange.exploits(),
     "dashboard": dashboard.opening(),
     "watching": dashboard.watching(),
     **trainer.benchmarks(),

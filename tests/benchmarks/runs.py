@@ -115,3 +115,9 @@ def sampling(measure, period_seconds=0.05):
     finally:
         done.set()
         thread.join()
+
+
+def peak_mb(process):
+    """The most memory that a running process has had resident."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
