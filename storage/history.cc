@@ -11,7 +11,6 @@
 #include "common/spelling.h"
 #include "common/status.h"
 #include "common/study_state.h"
-#include "common/text.h"
 
 namespace lineal {
 namespace {
@@ -19,6 +18,7 @@ namespace {
 // Keeps a message under the 4 MiB that gRPC clients accept by default.
 constexpr int64_t kMessagePoints = 200'000;
 constexpr int64_t kHistogramWeight = 200;
+constexpr size_t kBatchWindows = 64;
 
 // A segment's part in a history.
 struct Link {
@@ -164,45 +164,72 @@ absl::StatusOr<Plan> MakePlan(Sqlite& db, const v1::ReadHistoryRequest& request,
   return plan;
 }
 
-// Passes on each window of the plan, with the points that `fill` puts in. It stops at the first
-// window that `fill` cannot give.
-absl::Status ForEachWindow(
-    const Plan& plan,
-    absl::FunctionRef<absl::StatusOr<bool>(const Link&, v1::ReadHistoryResponse&)> fill,
-    HistorySink sink) {
-  v1::ReadHistoryResponse window;
-  for (const Link& link : plan.links) {
-    *window.mutable_segment() = link.segment;
-    for (int64_t first = link.first_step; first <= link.last_step; first = window.last_step() + 1) {
-      window.set_first_step(first);
-      window.set_last_step(first + std::min(plan.window_steps - 1, link.last_step - first));
-      window.clear_series();
-      LINEAL_ASSIGN_OR_RETURN(const bool filled, fill(link, window));
-      if (!filled) return absl::OkStatus();
-      LINEAL_RETURN_IF_ERROR(sink(window));
-    }
-  }
-  return absl::OkStatus();
-}
+// Walks through a plan in stretches that each lie in one segment and fit in one message.
+class Windows {
+ public:
+  explicit Windows(const Plan& plan) : plan_(plan) {}
 
+  bool Next() {
+    if (last_step_ > 0 && last_step_ == link().last_step) ++index_;
+    if (index_ == plan_.links.size()) return false;
+    first_step_ = std::max(last_step_ + 1, link().first_step);
+    last_step_ = first_step_ + std::min(plan_.window_steps - 1, link().last_step - first_step_);
+    return true;
+  }
+
+  const Link& link() const { return plan_.links[index_]; }
+
+  // Its message, without points.
+  v1::ReadHistoryResponse Empty() const {
+    v1::ReadHistoryResponse window;
+    *window.mutable_segment() = link().segment;
+    window.set_first_step(first_step_);
+    window.set_last_step(last_step_);
+    return window;
+  }
+
+ private:
+  const Plan& plan_;
+  size_t index_ = 0;
+  int64_t first_step_ = 0;
+  int64_t last_step_ = 0;
+};
+
+// Short segments share a transaction, whose locks cost more than reading their points.
 absl::Status ReadAllPoints(Sqlite& db, const Plan& plan, HistorySink sink) {
-  const auto fill = [&](const Link& link, v1::ReadHistoryResponse& window) -> absl::StatusOr<bool> {
-    db.Run("BEGIN");
-    const bool counts =
-        db.Int("SELECT state != 'failed' FROM attempts WHERE id = ?", link.attempt) != 0;
+  std::vector<v1::ReadHistoryResponse> batch;
+  int64_t batch_steps = 0;
+  bool in_transaction = false;
+  const auto flush = [&]() -> absl::Status {
+    if (std::exchange(in_transaction, false)) db.Run("COMMIT");
+    LINEAL_RETURN_IF_ERROR(db.status());
+    batch_steps = 0;
+    for (const auto& window : std::exchange(batch, {})) LINEAL_RETURN_IF_ERROR(sink(window));
+    return absl::OkStatus();
+  };
+  absl::Status read;
+  for (Windows windows(plan); windows.Next();) {
+    const Link& link = windows.link();
+    if (!std::exchange(in_transaction, true)) db.Run("BEGIN");
+    if (db.Int("SELECT state != 'failed' FROM attempts WHERE id = ?", link.attempt) == 0) {
+      if (link.segment.state() == v1::Segment::STATE_COMMITTED) {
+        read = absl::AbortedError("The study was deleted while its history was read");
+      }
+      break;
+    }
+    v1::ReadHistoryResponse& window = batch.emplace_back(windows.Empty());
     for (const std::string& name : link.metrics) {
       v1::Series series =
           ReadSeries(db, link.attempt, name, window.first_step(), window.last_step());
       if (PointCount(series) > 0) *window.add_series() = std::move(series);
     }
-    db.Run("COMMIT");
-    LINEAL_RETURN_IF_ERROR(db.status());
-    if (!counts && link.segment.state() == v1::Segment::STATE_COMMITTED) {
-      return absl::AbortedError("The study was deleted while its history was read");
+    batch_steps += window.last_step() - window.first_step() + 1;
+    if (batch_steps >= plan.window_steps || batch.size() == kBatchWindows) {
+      LINEAL_RETURN_IF_ERROR(flush());
     }
-    return counts;
-  };
-  return ForEachWindow(plan, fill, sink);
+  }
+  LINEAL_RETURN_IF_ERROR(flush());
+  return read;
 }
 
 absl::Status ReadSomePoints(Sqlite& db, const Plan& plan, int max_points, HistorySink sink) {
@@ -219,7 +246,8 @@ absl::Status ReadSomePoints(Sqlite& db, const Plan& plan, int max_points, Histor
   std::vector<std::pair<v1::Series, int>> picks;  // Each with the next point to send.
   picks.reserve(samplers.size());
   for (auto& [name, sampler] : samplers) picks.emplace_back(sampler.Finish(), 0);
-  const auto fill = [&](const Link&, v1::ReadHistoryResponse& window) -> absl::StatusOr<bool> {
+  for (Windows windows(plan); windows.Next();) {
+    v1::ReadHistoryResponse window = windows.Empty();
     for (auto& [picked, next] : picks) {
       v1::Series part;
       while (next < PointCount(picked) && StepAt(picked, next) <= window.last_step()) {
@@ -227,59 +255,15 @@ absl::Status ReadSomePoints(Sqlite& db, const Plan& plan, int max_points, Histor
       }
       if (PointCount(part) > 0) *window.add_series() = std::move(part);
     }
-    return true;
-  };
-  return ForEachWindow(plan, fill, sink);
+    LINEAL_RETURN_IF_ERROR(sink(window));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial) {
-  if (trial.state() != v1::Trial::STATE_RUNNING) return;
-  trial.set_state(v1::Trial::STATE_PENDING);
-  trial.set_step(LastCommittedStep(db, study, trial.id()));
-}
-
-std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study) {
-  std::vector<v1::Segment> segments;
-  auto row = db.Query("SELECT data FROM segments WHERE study = ? ORDER BY id", study);
-  while (row.Next()) segments.push_back(row.Parse<v1::Segment>(0));
-  return segments;
-}
-
-absl::StatusOr<v1::Segment> FindSegment(Sqlite& db, int64_t study, int64_t id) {
-  auto row = db.Query("SELECT data FROM segments WHERE study = ? AND id = ?", study, id);
-  if (row.Next()) return row.Parse<v1::Segment>(0);
-  return absl::NotFoundError(absl::StrCat("The study has no segment ", id, "."));
-}
-
-std::pair<std::string, bool> ReadSegmentLog(Sqlite& db, int64_t segment, size_t max_bytes) {
-  std::string text;
-  auto row = db.Query("SELECT text FROM logs WHERE segment = ? ORDER BY id DESC", segment);
-  while (text.size() <= max_bytes && row.Next()) text.insert(0, row.Text(0));
-  return {Tail(text, max_bytes), text.size() <= max_bytes};
-}
-
-std::vector<SeriesInfo> ListMetrics(Sqlite& db, int64_t study) {
-  std::vector<SeriesInfo> metrics;
-  auto row = db.Query(
-      "SELECT DISTINCT c.name, c.histograms FROM segments s JOIN attempts a ON a.segment = s.id "
-      "JOIN chunks c ON c.attempt = a.id WHERE s.study = ? ORDER BY c.name",
-      study);
-  while (row.Next()) metrics.push_back({row.Text(0), row.Int(1) != 0});
-  return metrics;
-}
-
-absl::Status CheckTrial(Sqlite& db, int64_t study, int trial) {
-  const int64_t last = db.Int("SELECT max(id) FROM trials WHERE study = ?", study);
-  LINEAL_RETURN_IF_ERROR(db.status());
-  if (trial >= 0 && trial <= last) return absl::OkStatus();
-  return absl::NotFoundError(
-      absl::StrCat("There is no trial ", trial, ". The trials are 0 to ", last, "."));
-}
-
 absl::Status ReadHistory(Sqlite& db, const v1::ReadHistoryRequest& request, bool live,
-                         HistorySink sink) {
+                         HistorySink sink, SegmentPreview preview) {
   if (request.max_points() != 0 && request.max_points() < 3) {
     return Invalid("max_points must be at least 3");
   }
@@ -289,6 +273,7 @@ absl::Status ReadHistory(Sqlite& db, const v1::ReadHistoryRequest& request, bool
                    " are not a range");
   }
   LINEAL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(db, request, live));
+  for (const Link& link : plan.links) preview(link.segment);
   LINEAL_RETURN_IF_ERROR(sink(plan.header));
   return request.max_points() > 0 ? ReadSomePoints(db, plan, request.max_points(), sink)
                                   : ReadAllPoints(db, plan, sink);

@@ -3,6 +3,7 @@
 #include "common/series.h"
 #include "common/spelling.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/timestamp.h"
 #include "storage/schema.h"
 
@@ -126,6 +127,50 @@ std::vector<SeriesInfo> ListSeries(Sqlite& db, int64_t attempt) {
       db.Query("SELECT name, min(histograms) FROM chunks WHERE attempt = ? GROUP BY name", attempt);
   while (row.Next()) series.push_back({row.Text(0), row.Int(1) != 0});
   return series;
+}
+
+void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial) {
+  if (trial.state() != v1::Trial::STATE_RUNNING) return;
+  trial.set_state(v1::Trial::STATE_PENDING);
+  trial.set_step(LastCommittedStep(db, study, trial.id()));
+}
+
+std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study) {
+  std::vector<v1::Segment> segments;
+  auto row = db.Query("SELECT data FROM segments WHERE study = ? ORDER BY id", study);
+  while (row.Next()) segments.push_back(row.Parse<v1::Segment>(0));
+  return segments;
+}
+
+absl::StatusOr<v1::Segment> FindSegment(Sqlite& db, int64_t study, int64_t id) {
+  auto row = db.Query("SELECT data FROM segments WHERE study = ? AND id = ?", study, id);
+  if (row.Next()) return row.Parse<v1::Segment>(0);
+  return absl::NotFoundError(absl::StrCat("The study has no segment ", id, "."));
+}
+
+std::pair<std::string, bool> ReadSegmentLog(Sqlite& db, int64_t segment, size_t max_bytes) {
+  std::string text;
+  auto row = db.Query("SELECT text FROM logs WHERE segment = ? ORDER BY id DESC", segment);
+  while (text.size() <= max_bytes && row.Next()) text.insert(0, row.Text(0));
+  return {Tail(text, max_bytes), text.size() <= max_bytes};
+}
+
+std::vector<SeriesInfo> ListMetrics(Sqlite& db, int64_t study) {
+  std::vector<SeriesInfo> metrics;
+  auto row = db.Query(
+      "SELECT DISTINCT c.name, c.histograms FROM segments s JOIN attempts a ON a.segment = s.id "
+      "JOIN chunks c ON c.attempt = a.id WHERE s.study = ? ORDER BY c.name",
+      study);
+  while (row.Next()) metrics.push_back({row.Text(0), row.Int(1) != 0});
+  return metrics;
+}
+
+absl::Status CheckTrial(Sqlite& db, int64_t study, int trial) {
+  const int64_t last = db.Int("SELECT max(id) FROM trials WHERE study = ?", study);
+  LINEAL_RETURN_IF_ERROR(db.status());
+  if (trial >= 0 && trial <= last) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("There is no trial ", trial, ". The trials are 0 to ", last, "."));
 }
 
 }  // namespace lineal

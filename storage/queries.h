@@ -51,6 +51,23 @@ struct SeriesInfo {
 };
 std::vector<SeriesInfo> ListSeries(Sqlite& db, int64_t attempt);
 
+// Takes a running attempt out of the trial, as when no scheduler will commit it.
+void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial);
+
+// All that the study has, in the order of their making. So a parent comes before its children.
+std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study);
+
+absl::StatusOr<v1::Segment> FindSegment(Sqlite& db, int64_t study, int64_t id);
+
+// The end of what was printed in all attempts at the segment, and whether that is all of it.
+std::pair<std::string, bool> ReadSegmentLog(Sqlite& db, int64_t segment, size_t max_bytes);
+
+// The metrics of all the study's trials, by name.
+std::vector<SeriesInfo> ListMetrics(Sqlite& db, int64_t study);
+
+// NOT_FOUND unless the study has this trial.
+absl::Status CheckTrial(Sqlite& db, int64_t study, int trial);
+
 }  // namespace lineal
 
 #endif  // LINEAL_STORAGE_QUERIES_H_

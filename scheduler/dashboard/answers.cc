@@ -107,13 +107,15 @@ class Reader {
   }
 
   Json Curves() {
-    LINEAL_ASSIGN_OR_RETURN(const auto histories, Histories());
+    LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, NamedStudy());
+    LINEAL_ASSIGN_OR_RETURN(const auto histories, Histories(record));
     LINEAL_ASSIGN_OR_RETURN(const int64_t stretches, Number("stretches", kMaxStretches));
-    return CurvesJson(db_, histories, stretches, live_);
+    return CurvesJson(db_, record, histories, stretches, live_);
   }
 
   Json Histograms() {
-    LINEAL_ASSIGN_OR_RETURN(const auto histories, Histories());
+    LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, NamedStudy());
+    LINEAL_ASSIGN_OR_RETURN(const auto histories, Histories(record));
     if (histories.size() != 1) return Invalid("Histograms are of one trial.");
     return HistogramsJson(db_, histories.front(), live_);
   }
@@ -152,10 +154,12 @@ class Reader {
     return MessageJson(study);
   }
 
-  absl::StatusOr<std::vector<v1::ReadHistoryRequest>> Histories() {
-    LINEAL_ASSIGN_OR_RETURN(const StudyRecord record, NamedStudy());
+  absl::StatusOr<std::vector<v1::ReadHistoryRequest>> Histories(const StudyRecord& record) {
     LINEAL_ASSIGN_OR_RETURN(const int64_t first_step, Number("from", kMaxStep));
     LINEAL_ASSIGN_OR_RETURN(const int64_t last_step, Number("to", kMaxStep));
+    if (first_step > last_step) {
+      return Invalid("The steps ", first_step, " to ", last_step, " are not a range");
+    }
     std::vector<v1::ReadHistoryRequest> histories;
     for (const std::string_view name : absl::StrSplit(Text("trials"), ',', absl::SkipEmpty())) {
       v1::ReadHistoryRequest& history = histories.emplace_back();

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "common/series.h"
 #include "common/status.h"
+#include "common/study_state.h"
 #include "common/text.h"
 
 namespace lineal {
@@ -59,28 +60,23 @@ std::string CurveJson(const v1::ReadHistoryRequest& history, const std::string& 
       ",\"flags\":\"", flags, "\"}");
 }
 
-// The part of a request's steps that a history has.
-struct Reach {
-  int64_t steps = 0;
-  int64_t exploits = 0;
-};
-
-// Whether a trial's own history jumps to other weights as this part begins.
-bool Jumps(const v1::ReadHistoryRequest& history, const v1::ReadHistoryResponse& part) {
-  const v1::Segment& segment = part.segment();
+// Whether a trial's own history jumps to other weights as this segment begins.
+bool Jumps(const v1::ReadHistoryRequest& history, const v1::Segment& segment) {
   return !history.lineage() && segment.parent() != 0 && segment.parent_trial() != segment.trial() &&
-         part.first_step() == segment.start_step() + 1;
+         segment.start_step() + 1 >= history.first_step();
 }
 
-absl::StatusOr<Reach> Measure(Sqlite& db, v1::ReadHistoryRequest history, bool live) {
-  history.set_segments_only(true);
-  Reach reach;
-  LINEAL_RETURN_IF_ERROR(ReadHistory(db, history, live, [&](const v1::ReadHistoryResponse& part) {
-    if (part.has_segment()) reach.steps = part.last_step() - history.first_step() + 1;
-    reach.exploits += Jumps(history, part);
-    return absl::OkStatus();
-  }));
-  return reach;
+// How many of a request's steps its history has.
+int64_t CountSteps(Sqlite& db, const StudyRecord& record, const v1::ReadHistoryRequest& history,
+                   bool live) {
+  int64_t last_step = record.study.best().step();
+  if (!history.best()) {
+    for (v1::Trial& trial : ReadTrials(db, record.id, history.trial(), 1)) {
+      if (!live) RewindTrial(db, record.id, trial);
+      last_step = trial.step();
+    }
+  }
+  return std::max<int64_t>(std::min(last_step, history.last_step()) - history.first_step() + 1, 0);
 }
 
 // How many stretches each of a history's curves can have within `bytes`.
@@ -92,31 +88,34 @@ int64_t StretchesWithin(int64_t bytes, int64_t last_step, const v1::ReadHistoryR
   return bytes / stretch_bytes / std::max(header.metric_names_size(), 1);
 }
 
-absl::Status AppendCurves(Sqlite& db, v1::ReadHistoryRequest history, const Reach& reach,
+absl::Status AppendCurves(Sqlite& db, v1::ReadHistoryRequest history, int64_t steps,
                           int64_t max_stretches, int64_t bytes, bool live,
                           std::vector<std::string>& curves) {
-  history.set_last_step(history.first_step() + reach.steps - 1);
+  history.set_last_step(history.first_step() + steps - 1);
   std::map<std::string, Downsampler> samplers;
+  int64_t exploits = 0;
   int64_t cuts = 0;  // A stretch ends at an exploit, if there is room for that many more.
   const auto add = [&](const v1::ReadHistoryResponse& part) -> absl::Status {
     if (!part.has_segment()) {
       const int64_t room = StretchesWithin(bytes, history.last_step(), part);
       if (room < 1) return Invalid("These are too many curves for one chart.");
-      if (reach.exploits <= room / 2) cuts = reach.exploits;
+      if (exploits <= room / 2) cuts = exploits;
       for (const std::string& name : part.metric_names()) {
         samplers.try_emplace(name, history.first_step(), history.last_step(),
                              std::min(max_stretches, room - cuts) * Downsampler::kStretchPoints);
       }
-    } else if (Jumps(history, part) && cuts-- > 0) {
+    } else if (part.first_step() == part.segment().start_step() + 1 &&
+               Jumps(history, part.segment()) && cuts-- > 0) {
       for (auto& [name, sampler] : samplers) sampler.Cut();
     }
     for (const v1::Series& series : part.series()) samplers.at(series.name()).Add(series);
     return absl::OkStatus();
   };
-  const absl::Status read = ReadHistory(db, history, live, add);
+  const auto count = [&](const v1::Segment& segment) { exploits += Jumps(history, segment); };
+  const absl::Status read = ReadHistory(db, history, live, add, count);
   for (const auto& [name, sampler] : samplers) {
-    if (!sampler.stretches().empty())
-      curves.push_back(CurveJson(history, name, sampler.stretches()));
+    if (sampler.stretches().empty()) continue;
+    curves.push_back(CurveJson(history, name, sampler.stretches()));
   }
   return absl::IsNotFound(read) ? absl::OkStatus() : read;
 }
@@ -142,25 +141,25 @@ void AppendHistogram(int64_t step, const v1::Histogram& histogram, std::vector<s
 
 }  // namespace
 
-absl::StatusOr<std::string> CurvesJson(Sqlite& db,
+absl::StatusOr<std::string> CurvesJson(Sqlite& db, const StudyRecord& record,
                                        const std::vector<v1::ReadHistoryRequest>& histories,
                                        int max_stretches, bool live) {
-  std::vector<Reach> reaches;
+  std::vector<int64_t> lengths;
   double all_steps = 0;
   for (const v1::ReadHistoryRequest& history : histories) {
-    LINEAL_ASSIGN_OR_RETURN(reaches.emplace_back(), Measure(db, history, live));
-    all_steps += reaches.back().steps;
+    if (history.best()) LINEAL_RETURN_IF_ERROR(BestAt(record.study, 0).status());
+    all_steps += lengths.emplace_back(CountSteps(db, record, history, live));
   }
   std::vector<std::string> curves;
   for (size_t i = 0; i < histories.size(); ++i) {
-    const double steps = reaches[i].steps;
+    const double steps = lengths[i];
     if (steps == 0) continue;
     // Most of the bytes go by length, since a funnel has many short histories and few long ones.
     const double share = 0.25 / histories.size() + 0.75 * steps / all_steps;
     const int64_t stretches = std::ceil(max_stretches * steps /
                                         (histories[i].last_step() - histories[i].first_step() + 1));
     LINEAL_RETURN_IF_ERROR(
-        AppendCurves(db, histories[i], reaches[i], stretches, share * kChartBytes, live, curves));
+        AppendCurves(db, histories[i], lengths[i], stretches, share * kChartBytes, live, curves));
   }
   return absl::StrCat("[", absl::StrJoin(curves, ","), "]");
 }

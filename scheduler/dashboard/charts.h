@@ -12,7 +12,7 @@ namespace lineal {
 // A curve for each metric of each history, which cuts the request's steps into at most
 // `max_stretches` stretches, and again at each exploit. A history that lacks the metric has none.
 // Each request has both its bounds.
-absl::StatusOr<std::string> CurvesJson(Sqlite& db,
+absl::StatusOr<std::string> CurvesJson(Sqlite& db, const StudyRecord& record,
                                        const std::vector<v1::ReadHistoryRequest>& histories,
                                        int max_stretches, bool live);
 

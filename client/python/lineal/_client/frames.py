@@ -95,29 +95,36 @@ def schedule(stream: Iterator[ReadHistoryResponse]) -> pd.DataFrame:
 def history(stream: Iterator[ReadHistoryResponse], thinned: bool) -> pd.DataFrame:
     """A row per step, or, if the points are `thinned`, per step that has one."""
     header, *parts = stream
+    all_series = [series for part in parts for series in part.series]
     first, last = (parts[0].first_step, parts[-1].last_step) if parts else (1, 0)
-    steps = np.arange(first, last + 1)
-    has_point = np.zeros(len(steps), bool)
+    if thinned:
+        steps = np.unique(np.concatenate([np.empty(0, np.int64), *map(_steps, all_series)]))
+    else:
+        steps = np.arange(first, last + 1)
     metrics: Columns = {name: np.full(len(steps), math.nan) for name in header.metric_names}
-    for series in (series for part in parts for series in part.series):
+    for series in all_series:
         points = _histograms(series) if series.histograms else _numbers(series)
         rows: slice | NDArray[np.int64]
-        if series.steps:
-            rows = np.fromiter(series.steps, np.int64, len(points)) - first
+        if thinned or series.steps:
+            rows = steps.searchsorted(_steps(series)) if thinned else _steps(series) - first
         else:
             rows = slice(series.first_step - first, series.first_step - first + len(points))
         if series.histograms:
             metrics[series.name] = metrics[series.name].astype(object, copy=False)
         metrics[series.name][rows] = points
-        has_point[rows] = True
 
     found = [part.segment for part in parts]
-    lengths = [part.last_step - part.first_step + 1 for part in parts]
+    lengths = np.diff(steps.searchsorted([part.last_step for part in parts], "right"), prepend=0)
     columns = _joined({"step": steps} | _fields(found, "trial"), "param.", _params(found))
     for name in columns.keys() - {"step"}:
         columns[name] = pd.Series(columns[name]).array.repeat(lengths)
-    frame = pd.DataFrame(_joined(columns, "metric.", metrics), copy=False)
-    return frame.loc[has_point].reset_index(drop=True) if thinned else frame
+    return pd.DataFrame(_joined(columns, "metric.", metrics), copy=False)
+
+
+def _steps(series: Series) -> NDArray[np.int64]:
+    if series.steps:
+        return np.fromiter(series.steps, np.int64, len(series.steps))
+    return series.first_step + np.arange(len(series.values) + len(series.histograms))
 
 
 def _numbers(series: Series) -> NDArray[np.float64]:
