@@ -5,7 +5,6 @@ study it trains segments until there are no more, and then ends the process. `ap
 functions that set further hyperparameters, by name; each is called at the start of every segment.
 """
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -111,17 +110,11 @@ class _LearnerAdapter(Adapter):
         largest = learn.lr if rate is None else rate
         self._peak = float(largest.stop if isinstance(largest, slice) else np.max(largest))
         per_epoch = self._steps_per_epoch = math.ceil(len(learn.dls.train) / self._batches_per_step)
-        parts = [learn.opt, weights.Modes(self.model), self._callback_states(list(learn.cbs))]
-        first_states = copy.deepcopy([part.state_dict() for part in parts])
-        first_weights = weights.Snapshot(self.model.state_dict())
+        first = weights.FirstState(self.model, [learn.opt, self._callback_states(list(learn.cbs))])
         for _ in self.lineages(per_epoch, (*values.CORE, *LENGTHS)):
-            for part, state in zip(parts, copy.deepcopy(first_states), strict=True):
-                part.load_state_dict(state)
-            checkpoint = self.segment.checkpoint
+            first.restore_parts()
             with self.loading_weights():
-                self.model.load_state_dict(
-                    weights.load(checkpoint / "model.pth") if checkpoint else first_weights.load()
-                )
+                first.restore_weights(self.segment.checkpoint, "model.pth")
             self.wrap(
                 learn,
                 _do_fit=self._fit,

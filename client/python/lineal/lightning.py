@@ -3,7 +3,6 @@
 It works on the given objects only, so `lightning.pytorch` and `pytorch_lightning` both do.
 """
 
-import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -92,13 +91,10 @@ class _FitAdapter(Adapter):
             **{f"callback {place}": callback for place, callback in enumerate(trainer.callbacks)},
             **({"data": trainer.datamodule} if trainer.datamodule else {}),
         }
-        resettable = [*parts.values(), weights.Modes(self.model)]
-        first_states = copy.deepcopy([part.state_dict() for part in resettable])
-        first_weights = weights.Snapshot(self.model.state_dict())
+        first = weights.FirstState(self.model, parts.values())
         for _ in self.lineages(per_epoch, (*values.CORE, *LENGTHS)):
-            for part, state in zip(resettable, copy.deepcopy(first_states), strict=True):
-                part.load_state_dict(state)
-            self._load_weights(first_weights)
+            first.restore_parts()
+            self._load_weights(first)
             total = self.epoch_loop.max_steps = self.segment.total_steps
             self.fit_loop.max_epochs = math.ceil(total / per_epoch) if per_epoch else -1
             trainer.should_stop = False
@@ -139,9 +135,9 @@ class _FitAdapter(Adapter):
                     "schedule of a run that has begun"
                 )
 
-    def _load_weights(self, first: weights.Snapshot) -> None:
+    def _load_weights(self, first: weights.FirstState) -> None:
         if not self.segment.checkpoint:
-            self.model.load_state_dict(first.load())
+            first.restore_weights()
             return
         checkpoint = weights.load(self.segment.checkpoint / "model.ckpt")
         self.model.on_load_checkpoint(checkpoint)  # type: ignore[operator]

@@ -1,6 +1,5 @@
 """Runs a plain PyTorch training loop as the trials of a study."""
 
-import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack, suppress
@@ -245,9 +244,7 @@ class _LoopAdapter(Adapter):
 
     def run(self, own_length: int) -> Iterator[Step]:
         loop = self._loop
-        parts = [*loop.optimizers.values(), *self._state.values(), weights.Modes(self.model)]
-        first_states = copy.deepcopy([part.state_dict() for part in parts])
-        first_weights = weights.Snapshot(self.model.state_dict())
+        first = weights.FirstState(self.model, [*loop.optimizers.values(), *self._state.values()])
         prefixes = ["", *(f"{name}_" for name in loop.optimizers)]
         for _ in self.lineages(
             loop.steps_per_epoch, [p + n for p in prefixes for n in values.CORE]
@@ -259,14 +256,9 @@ class _LoopAdapter(Adapter):
                 segment.total_steps,
                 "pass `schedule`, which is told the length, in place of one in `state`",
             )
-            for part, first in zip(parts, copy.deepcopy(first_states), strict=True):
-                part.load_state_dict(first)
+            first.restore_parts()
             with self.loading_weights():
-                self.model.load_state_dict(
-                    weights.load(segment.checkpoint / "model.pt")
-                    if segment.checkpoint
-                    else first_weights.load()
-                )
+                first.restore_weights(segment.checkpoint, "model.pt")
             schedulers = loop.schedulers(segment.total_steps)
             self.restore(loop.optimizers, self._state, loop.loaders, schedulers, self.rank)
             self.require_applied()

@@ -1,8 +1,10 @@
 """A model's state, apart from the files that a framework keeps its weights in."""
 
+import copy
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -48,6 +50,24 @@ class Snapshot:
     def load(self) -> Any:
         self._file.seek(0)
         return load(self._file)
+
+
+class FirstState:
+    """A model and the objects around it, as the script built them."""
+
+    def __init__(self, model: nn.Module, parts: Iterable[Any]) -> None:
+        self._model = model
+        self._parts = [*parts, Modes(model)]
+        self._states = copy.deepcopy([part.state_dict() for part in self._parts])
+        self._weights = Snapshot(model.state_dict())
+
+    def restore_parts(self) -> None:
+        for part, state in zip(self._parts, copy.deepcopy(self._states), strict=True):
+            part.load_state_dict(state)
+
+    def restore_weights(self, checkpoint: Path | None = None, name: str = "") -> None:
+        """Loads the file `name` of a checkpoint, or without one, the first weights."""
+        self._model.load_state_dict(load(checkpoint / name) if checkpoint else self._weights.load())
 
 
 def load(file: Any, device: Any = "cpu") -> Any:
