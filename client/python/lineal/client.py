@@ -15,7 +15,7 @@ from lineal._client import frames
 from lineal._client.errors import LinealError, NoSchedulerError, NotFoundError, StudyFailedError
 from lineal._client.progress import Progress
 from lineal._client.records import Best, Study
-from lineal._client.scheduler import Scheduler, finish
+from lineal._client.scheduler import Scheduler
 from lineal.v1 import study_service_pb2 as api
 
 __all__ = [
@@ -281,27 +281,11 @@ class Client:
                 f"{command}() trains in a data folder; for another scheduler, submit instead"
             )
         options = ["--restart"] * restart + [f"--slots={slots}"] * (slots is not None)
-        reader, writer = os.pipe()
-        with open(reader) as notice:
-            try:
-                options.append(f"--notify-fd={writer}")
-                process = self._scheduler.start(command, *options, *arguments, only_output=writer)
-            finally:
-                os.close(writer)
-            with process:
-                try:
-                    assert process.stdin
-                    with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
-                        process.stdin.write(text)
-                    process.stdin = None
-                    if name := notice.read():
-                        with suppress(NoSchedulerError):
-                            self._watch(name, None, progress, lambda _: process.poll() is None)
-                    finish(process)
-                except BaseException:
-                    process.terminate()
-                    process.wait()
-                    raise
+        with (
+            self._scheduler.training(command, *options, *arguments, text=text) as (name, process),
+            suppress(NoSchedulerError),
+        ):
+            self._watch(name, None, progress, lambda _: process.poll() is None)
         return self.status(name)
 
     def _steer(self, command: str, request: Any) -> None:

@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", 64 << 20),
     # A new channel must not inherit the back-off of one to a scheduler that has since restarted.
     ("grpc.use_local_subchannel_pool", 1),
+    # Otherwise each message of a stream is handed over from another thread.
+    ("SingleThreadedUnaryStream", 1),
 )
 _ERRORS = {
     grpc.StatusCode.NOT_FOUND: NotFoundError,
@@ -60,7 +62,39 @@ class Scheduler:
         with self._connect() as (stub, metadata):
             yield from getattr(stub, method)(request, metadata=metadata, timeout=timeout)
 
-    def start(
+    def execute(self, command: str, *arguments: str, text: str = "") -> str:
+        """Runs a command with `text` as its input, and returns its output."""
+        with self._start(command, *arguments) as process:
+            return _finish(process, text)
+
+    @contextmanager
+    def training(
+        self, command: str, *arguments: str, text: str
+    ) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+        """Starts `run` or `replay`, and yields its study's name once that is stored.
+
+        It then waits for the command. An exception stops the command, which pauses the study.
+        """
+        with ExitStack() as held:
+            reader, writer = os.pipe()
+            notice = held.enter_context(open(reader))
+            with open(writer, "w"):
+                process = held.enter_context(
+                    self._start(command, f"--notify-fd={writer}", *arguments, only_output=writer)
+                )
+            held.callback(process.wait)
+            held.callback(process.terminate)
+            assert process.stdin
+            with suppress(BrokenPipeError), process.stdin:  # It may refuse before it reads.
+                process.stdin.write(text)
+            process.stdin = None
+            if not (name := notice.read()):
+                _finish(process)
+                raise LinealError(f"`lineal {command}` ended without a study")
+            yield name, process
+            _finish(process)
+
+    def _start(
         self, command: str, *arguments: str, only_output: int | None = None
     ) -> "subprocess.Popen[str]":
         """Starts a command of the `lineal` program, with pipes for its streams.
@@ -87,11 +121,6 @@ class Scheduler:
                 "The program `lineal` is not on the PATH. Install Lineal's wheel, or in a clone, "
                 "start Python through `./dev exec`."
             ) from None
-
-    def execute(self, command: str, *arguments: str, text: str = "") -> str:
-        """Runs a command with `text` as its input, and returns its output."""
-        with self.start(command, *arguments) as process:
-            return finish(process, text)
 
     def _live_address(self) -> str | None:
         if self.address:
@@ -129,11 +158,11 @@ class Scheduler:
             if address := self._live_address():
                 token = self._read_token()
             else:
-                server = held.enter_context(self.start("serve-queries"))
+                server = held.enter_context(self._start("serve-queries"))
                 # It would end with its input, but a fork of this process may hold that open.
                 held.callback(server.kill)
                 assert server.stdout
-                address, token = (server.stdout.readline() or finish(server)).split()
+                address, token = (server.stdout.readline() or _finish(server)).split()
             channel = held.enter_context(self._open(address))
             try:
                 yield StudyServiceStub(channel), [("authorization", f"Bearer {token}")]
@@ -141,7 +170,7 @@ class Scheduler:
                 raise _ERRORS.get(error.code(), LinealError)(error.details()) from None
 
 
-def finish(process: "subprocess.Popen[str]", text: str | None = None) -> str:
+def _finish(process: "subprocess.Popen[str]", text: str | None = None) -> str:
     """Returns the rest of a command's output, or raises its error."""
     output, error = process.communicate(text)
     if process.returncode:
