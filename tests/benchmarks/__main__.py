@@ -58,17 +58,17 @@ def main():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=" ".join(BENCHMARKS))
     parser.add_argument("--side", action="append", choices=sides, help="default: all")
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each side; default: 3")
+    parser.add_argument("--repeat", type=int, help="runs of each side; default: mostly 3")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
-    if arguments.repeat < 1:
+    if arguments.repeat is not None and arguments.repeat < 1:
         parser.error("--repeat must be at least 1")
 
     for name in arguments.names or BENCHMARKS:
         benchmark = BENCHMARKS[name]
         print(name, flush=True)
-        runs = measure(benchmark, arguments.side or sides, arguments.repeat)
+        runs = measure(benchmark, arguments.side or sides, arguments.repeat or benchmark.repeat)
         lines = [line for side in runs for line in describe(side, runs[side])]
         if len(runs) == len(benchmark.sides):
             lines += benchmark.judge(runs)

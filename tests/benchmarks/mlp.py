@@ -1,5 +1,6 @@
 """The search of examples/fashion_mlp.yaml."""
 
+import math
 import random
 import re
 import statistics
@@ -13,6 +14,8 @@ from tests.benchmarks.runs import HERE
 ACCURACY = "best accuracy"
 # The standard error of an accuracy near 0.88 on 10,000 examples.
 ACCURACY_TOLERANCE = 0.003
+# One search varies by about 0.004, so this many bring the error to half the tolerance.
+SEEDS = 12
 
 
 def read_job():
@@ -37,12 +40,15 @@ def ray(scratch):
 
 
 def judge(runs):
-    ours, theirs = (
-        statistics.mean(run.figures[ACCURACY] for run in runs[side]) for side in ("lineal", "ray")
-    )
-    text = f"mean accuracy {ours:.4f} against {theirs:.4f}, goal within {ACCURACY_TOLERANCE}"
+    samples = [[run.figures[ACCURACY] for run in runs[side]] for side in ("lineal", "ray")]
+    ours, theirs = map(statistics.mean, samples)
+    text = f"mean accuracy {ours:.4f} against {theirs:.4f}"
+    if len(samples[0]) > 1:
+        error = math.sqrt(sum(statistics.variance(sample) / len(sample) for sample in samples))
+        text += f" (standard error of the difference {error:.4f})"
+    text += f", goal within {ACCURACY_TOLERANCE}"
     return [faster_than_ray(runs, 3), goal(ours >= theirs - ACCURACY_TOLERANCE, text)]
 
 
 def mlp():
-    return Benchmark({"lineal": lineal, "ray": ray}, judge)
+    return Benchmark({"lineal": lineal, "ray": ray}, judge, repeat=SEEDS)

@@ -17,6 +17,8 @@ class Benchmark:
     sides: dict[str, Callable]
     # From every side's runs, fastest first, to the lines that compare them with the goals.
     judge: Callable
+    # Runs of each side, unless --repeat says otherwise.
+    repeat: int = 3
 
 
 def goal(met, text):
