@@ -11,5 +11,7 @@ dependencies:
   - cuda-crt-dev_linux-64
   - onednn=3.13=omp*
   - libhwy=1
+  - libduckdb-devel>=0.10.3,<2
+  - icu
   - nlohmann_json=3.12
   - zlib=1.3

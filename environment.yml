@@ -13,6 +13,8 @@ dependencies:
   - mkl=2025.3
   - onednn=3.13=omp*
   - libhwy=1
+  - libduckdb-devel>=0.10.3,<2
+  - icu
   - libgrpc=1.80
   - libprotobuf=6.33.5
   - libabseil=20260107

@@ -3,6 +3,7 @@
 import gzip
 import io
 import struct
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -58,12 +59,41 @@ def test_csv_as_people_save_it_trains_like_the_clean_file(trainer, write):
         "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("\n", ";\r"),
         "tabs and blank rows": "\n" + CLEAN.replace(",", "\t").replace("\n", "\n \n"),
         "padded and gzipped": gzip.compress(CLEAN.replace(",", " , ").strip().encode()),
+        "Excel's Unicode text": CLEAN.replace(",", "\t").replace(".", ",").encode("utf-16"),
+        "titles": 'sep=;\n"Sizes, 2024";;\n# By a, b\n\n' + CLEAN.replace(",", ";"),
+        "empty columns": "".join(f",{row.replace(',', ',,')},\n" for row in CLEAN.splitlines()),
+        "column without values": "note," + CLEAN.strip().replace("\n", "\n,"),
+        "units": CLEAN.replace("\n", "\ncm,mm,\n", 1).replace(",", "|"),
+        "totals": CLEAN + "108.75,90,Summe\n",
+        "two files joined": CLEAN.replace("\n5.0", "\n\ufefflength,width,kind\n5.0"),
     }
     for name, content in variants.items():
         assert trainer(write(content)).train(3).files() == clean.files(), name
 
     headerless = trainer(write(CLEAN.split("\n", 1)[1])).train(3)
     assert headerless.series["loss"] == clean.series["loss"]
+
+
+def test_rows_that_are_left_out_are_named_in_the_log(trainer, write, capfd):
+    trainer(write("Sizes\n\n" + CLEAN.replace("\n", "\ncm,mm,\n", 1))).ready()
+    remarks = [line.split(": ", 1)[1] for line in capfd.readouterr().err.splitlines()]
+    assert remarks == ["line 1: left out, as a title", "line 4: left out, as units"]
+
+
+def test_text_in_another_unicode_form_is_the_same_name_class_or_category(trainer, write):
+    header, first, second = "ville,x,qualité\n", "São Paulo,-1,café\n", "ガス,10,m²\n"
+    clean = trainer(write(header + 3 * (first + second)), target="qualité").train(2)
+    assert clean.data()["classes"] == ["café", "m²"]
+    mixed = unicodedata.normalize("NFD", header + first + second) + first + second
+    mixed += "São\xa0Paulo\u200b,\N{MINUS SIGN}1,\uff43\uff41\uff46é\nｶﾞｽ,\uff11\uff10,\u3000m²\n"
+    for target in "qualité", unicodedata.normalize("NFD", "qualité"):
+        assert trainer(write(mixed), target=target).train(2).files() == clean.files()
+
+
+def test_path_is_never_a_pattern_and_lines_are_counted_through_a_long_file(trainer, write):
+    text = "a,y\n" + '1,"u\r\nv"\n\n2,w\n' * 3000
+    assert "line 12002: " in refusal(trainer(write(text + "oops,w\n", "it's [a]*.csv")))
+    assert "line 12002: a quote" in refusal(trainer(write(text + '3,"w\n4,w\n')))
 
 
 def test_text_columns_and_missing_cells_become_the_inputs_that_the_checkpoint_describes(
@@ -97,8 +127,9 @@ def test_npy_trains_like_idx_and_is_memory_mapped(trainer, write):
 def test_text_may_be_a_file_a_folder_or_token_ids(trainer, write, tmp_path):
     gpt = {"model": "gpt", "width": 8, "depth": 1, "heads": 1, "context": 8}
     expected = trainer(write(CLEAN), **gpt).train(2)
+    assert trainer(write("\ufeff" + CLEAN, "marked"), **gpt).train(2).files() == expected.files()
     (tmp_path / "texts").mkdir()
-    write(CLEAN[:100], "texts/a")
+    write(CLEAN[:100].encode("utf-16"), "texts/a")
     write(gzip.compress(CLEAN[100:].encode()), "texts/b.gz")
     write(b"\0\0\0\2", "texts/a.dat")
     (tmp_path / "texts" / "link").symlink_to("a")
@@ -121,22 +152,33 @@ def test_target_may_be_any_column_and_hold_any_text(trainer, write):
     [
         ("", {}, "line 1: the file is empty"),
         ("a,y\n", {}, "no examples follow"),
-        ("Report\na,y\n1,2\n", {}, "line 1: expected the names of at least two columns"),
-        ("a,y\r\n\r\n1,2\r\n1,2,3\r\n", {}, "line 4: has 3 values, but the first row has 2"),
-        ("y,a,b\nu,1,2\nv,1\n", {"target": "y"}, "line 3: has 2 values, but the first row has 3"),
+        ("a y\n1 2\n", {}, "line 1: expected at least two columns"),
+        ("Date,2024\na,b,y\n1,2,u\n", {}, "line 2: has 3 values, but line 1 has 2. Remove any"),
+        (CLEAN + "30 rows\n", {}, "line 32: has 1 value, but line 1 has 3. Remove any notes"),
+        (CLEAN + "1,2,a\n" * 99 + "1," * 20, {}, "line 131: has more than 10 values"),
+        ("a,y\r\n\r\n1,2\r\n1,2,3\r\n", {}, "line 4: has 3 values, but line 1 has 2"),
+        ("y,a,b\nu,1,2\nv,1\n", {"target": "y"}, "line 3: has 2 values, but line 1 has 3"),
         ("red,u\nblue,v\nred,v\n", {}, 'line 1: "red" names a column, and is also a value'),
         ("id,y\n" + "".join(f"n{i},{i % 2}\n" for i in range(30)), {}, "20 different texts"),
         ("a,y\n1,NA\n", {}, 'line 2: "NA" in column "y" is a missing value'),
-        ('a,y\n1,"u\nv"\n"1,200",v\n', {}, 'line 4: "1,200" in column "a" is not a plain'),
+        ('a,y\n1,"u\nv"\n"1,200",v\n', {}, 'line 4: "1,200" in column "a" may have decimals'),
+        ("a;y\n7;u\n1.200;v\n", {}, 'line 3: "1.200" in column "a" may have decimals or'),
+        ("a,y\n5%,u\n$6,v\n", {}, 'line 2: "5%" in column "a" is not a plain'),
+        ("a,y\n1,u\n10²,v\n", {}, 'line 3: "10²" in column "a" is not a plain'),
+        ("a,y\noops,u\n1,v\n", {}, 'line 2: "oops" in column "a" is not a plain'),
         ("a;y\n1,5;u\n1.200;v\n", {}, 'line 3: "1.200" in column "a" has another decimal mark'),
         ('a,y\n1,"u\n2,v\n', {}, "line 2: a quote is never closed"),
+        ('a,y\n"1\n",u\n\n2,"v', {}, "line 5: a quote is never closed"),
+        ('a,y\n1,"u"v\n', {}, "line 2: a quote is never closed, or text follows"),
         (",a,y\n0,1,u\n", {}, "line 1: column 1 has no name"),
         (CLEAN, {"target": "knd"}, '"knd", and 0 columns have that name'),
         (CLEAN, {"task": "regression"}, 'line 2: "a" in column "kind" is not a plain'),
         ("a,y\n1,0.5\n2,1\n", {}, "set `trainer.task` to regression"),
-        ("a,y\n1,cat\n2,Cat.\n", {}, '"Cat." and "cat" look like one'),
-        ("a,y\n1,u\n2,u\n", {}, "has only one class"),
-        (CLEAN.encode("utf-16"), {}, "is not UTF-8"),
+        ("a,y\n1,cat\n2,Cat.\n", {}, 'line 3: "Cat." in column "y" looks like "cat"'),
+        ("a,y\nfig,u\n\ufb01g,v\n", {}, 'line 3: "\ufb01g" in column "a" looks like "fig"'),
+        ("a,y\n1,u\n2,u\n", {}, 'the target, column "y", has only one class'),
+        (CLEAN.encode("utf-16-le"), {}, "line 1: has a zero byte"),
+        ("a,y\n1,u\n2,é\n".encode("cp1252"), {}, "line 3: the byte 0xe9 is not UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], {}, "unexpected end of file"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -151,6 +193,11 @@ def test_bad_csv_is_refused_with_file_and_cause(trainer, write, content, setting
 def test_validation_file_with_other_columns_is_refused(trainer, write):
     other = write(CLEAN.replace("length,width", "width,length"), "other")
     assert "inputs differ" in refusal(trainer(write(CLEAN), validation_data=other))
+
+
+def test_validation_file_that_spells_a_class_differently_is_refused(trainer, write):
+    worker = trainer(write("a,y\n1,low\n2,high\n"), validation_data=write("a,y\n3,low.", "other"))
+    assert 'other: line 2: "low." in column "y" looks like "low"' in refusal(worker)
 
 
 @pytest.mark.parametrize(

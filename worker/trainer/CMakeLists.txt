@@ -47,6 +47,7 @@ if(dnnl_FOUND)
   target_sources(trainer_core PRIVATE cpu/onednn.cc)
   target_link_libraries(trainer_core PUBLIC DNNL::dnnl)
 else()
+  message(WARNING "oneDNN was not found, so the trainer's products on a CPU will use one thread.")
   target_sources(trainer_core PRIVATE cpu/no_onednn.cc)
 endif()
 
@@ -62,9 +63,22 @@ if(torch_cuda_LIBRARY AND CUDA_INCLUDE_DIR)
 endif()
 
 add_executable(lineal-trainer
-  data/array_files.cc data/corpus.cc data/csv.cc data/csv_rows.cc data/dataset.cc data/table.cc
-  main.cc models.cc)
+  data/array_files.cc data/corpus.cc data/dataset.cc data/table.cc main.cc models.cc)
 target_link_libraries(lineal-trainer PRIVATE trainer_core)
+
+# DuckDB's own CMake files hold the paths of the machine that built the package.
+find_path(DUCKDB_INCLUDE_DIR duckdb.h)
+find_library(DUCKDB_LIBRARY duckdb)
+find_package(ICU QUIET COMPONENTS uc)
+if(DUCKDB_INCLUDE_DIR AND DUCKDB_LIBRARY AND ICU_FOUND)
+  target_sources(lineal-trainer PRIVATE
+    data/csv.cc data/csv_cells.cc data/csv_rows.cc data/csv_sheet.cc data/unicode.cc)
+  target_include_directories(lineal-trainer SYSTEM PRIVATE ${DUCKDB_INCLUDE_DIR})
+  target_link_libraries(lineal-trainer PRIVATE ${DUCKDB_LIBRARY} ICU::uc)
+else()
+  message(WARNING "DuckDB or ICU was not found, so lineal-trainer will read no CSV and no UTF-16.")
+  target_sources(lineal-trainer PRIVATE data/no_csv.cc)
+endif()
 
 # The same loop for users' models: `find_package(Lineal)` gives Lineal::trainer.
 add_library(lineal_trainer SHARED)

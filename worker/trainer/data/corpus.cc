@@ -6,6 +6,7 @@
 #include <set>
 
 #include "worker/trainer/data/array_files.h"
+#include "worker/trainer/data/unicode.h"
 
 namespace lineal::trainer {
 namespace {
@@ -15,8 +16,8 @@ namespace fs = std::filesystem;
 constexpr int64_t kByteValues = 256;
 constexpr int64_t kMaxVocabulary = 1 << 22;
 
-bool IsText(const DataFile& file) {
-  return file.bytes().substr(0, 4096).find('\0') == std::string_view::npos;
+bool IsBinary(const Text& text) {
+  return text.bytes.substr(0, 4096).find('\0') != std::string_view::npos;
 }
 
 Array AsTokens(std::shared_ptr<const void> owner, std::string_view text) {
@@ -34,7 +35,7 @@ Array ReadFolder(const fs::path& folder) {
   std::set<fs::path> seen;
   for (const fs::path& name : names) {
     if (!seen.insert(fs::canonical(name)).second) continue;
-    if (const DataFile file(name); IsText(file)) *text += file.bytes();
+    if (const Text part = DecodeText(DataFile(name)); !IsBinary(part)) *text += part.bytes;
   }
   return AsTokens(text, *text);
 }
@@ -47,9 +48,10 @@ Array ReadTokens(const std::string& path, int64_t& vocabulary) {
   }
   const DataFile file(path);
   if (!IsNpy(file)) {
-    if (!IsText(file)) file.Refuse("is neither UTF-8 text nor an .npy file of token ids");
+    const Text text = DecodeText(file);
+    if (IsBinary(text)) file.Refuse("is neither UTF-8 text nor an .npy file of token ids");
     vocabulary = std::max(vocabulary, kByteValues);
-    return AsTokens(file.owner(), file.bytes());
+    return AsTokens(text.owner, text.bytes);
   }
   Array tokens = ReadArray(file);
   if (tokens.type->name[1] == 'f' || !tokens.shape.empty()) {

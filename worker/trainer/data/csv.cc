@@ -1,85 +1,68 @@
 #include "worker/trainer/data/csv.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <format>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 
-#include "worker/trainer/data/csv_rows.h"
+#include "worker/trainer/data/csv_cells.h"
+#include "worker/trainer/data/csv_sheet.h"
+#include "worker/trainer/data/unicode.h"
 
 namespace lineal::trainer {
 namespace {
 
-constexpr std::string_view kMissing[] = {"",    "?",   "NA",   "N/A",  "n/a", "#N/A",
-                                         "NaN", "nan", "NULL", "null", "\\N"};
-constexpr size_t kMaxQuotedBytes = 40;
 // Each value of a text column is an input of its own.
 constexpr size_t kMaxCategories = 1000;
+
+// Names that differ only in case, in a final period or in the variant of a character are most
+// likely one, typed twice. Single characters are exempt, since telling "a" from "A" is a common
+// task.
+class Spellings {
+ public:
+  // Returns the earlier name that this one looks like, if any.
+  std::optional<std::string> Add(std::string_view name) {
+    const auto starts_character = [](char c) { return (c & 0xC0) != 0x80; };
+    if (std::ranges::count_if(name, starts_character) < 2) return std::nullopt;
+    if (!seen_.emplace(name).second) return std::nullopt;
+    const std::string key = Fold(name.substr(0, name.size() - name.ends_with('.')));
+    const auto [earlier, added] = by_key_.try_emplace(key, name);
+    return added ? std::nullopt : std::optional(earlier->second);
+  }
+
+ private:
+  std::set<std::string> seen_;
+  std::map<std::string, std::string> by_key_;
+};
+
+// Whether a comma or a point in this number could also be one that groups thousands.
+bool MayGroupThousands(std::string_view number, size_t mark) {
+  const size_t first = number.find_first_of("0123456789");
+  return number.size() == mark + 4 && first < mark && mark - first <= 3 && number[first] != '0';
+}
 
 class CsvReader {
  public:
   CsvReader(const std::string& path, const DataSettings& settings)
-      : file_(path), rows_(file_), settings_(settings) {}
+      : file_(path),
+        sheet_(file_, !settings.target.empty()),
+        settings_(settings),
+        target_(FindTarget()),
+        spellings_(sheet_.width()) {}
 
-  // A column is one of numbers if at least half of its values are.
-  std::vector<Column> Survey() {
-    struct Tally {
-      size_t numbers = 0;
-      size_t texts = 0;
-      std::map<std::string, int64_t> values;
-    };
-    std::vector<Tally> tallies;
-    std::vector<Column> columns;
-    ForExamples([&] {
-      tallies.resize(width_);
-      columns.resize(width_);
-      for (size_t i = 0; i < width_; ++i) {
-        if (IsMissing(cells_[i])) {
-          columns[i].has_missing = true;
-          continue;
-        }
-        ++(ToNumber(cells_[i]) ? tallies[i].numbers : tallies[i].texts);
-        if (tallies[i].values.size() <= kMaxCategories) tallies[i].values.try_emplace(cells_[i]);
-      }
-    });
-    for (size_t i = 0; i < width_; ++i) {
-      Tally& tally = tallies[i];
-      if (i == target_ || names_.empty()) continue;
-      columns[i].name = names_[i];
-      if (tally.texts <= tally.numbers) continue;
-      if (tally.values.contains(names_[i])) {
-        file_.Refuse("line 1: " + Quote(names_[i]) +
-                     " names a column, and is also a value in it. "
-                     "A file with text columns needs a header, and only one.");
-      }
-      const size_t limit = std::clamp(tally.texts / 2, kPlausibleClasses, kMaxCategories);
-      if (tally.values.size() > limit) {
-        file_.Refuse(
-            std::format("column {} has more than {} different texts, such as {}. Remove "
-                        "it if it identifies rows, or write it as plain numbers.",
-                        Quote(names_[i]), limit, Quote(tally.values.begin()->first)));
-      }
-      int64_t next = 0;
-      for (auto& [value, index] : tally.values) index = next++;
-      columns[i].categories = std::move(tally.values);
-    }
-    columns.erase(columns.begin() + target_);
-    return columns;
-  }
-
-  Table Read(std::vector<Column> columns) {
-    Table table = {.columns = std::move(columns)};
+  Table Read(const Table* training) {
+    Table table = {.columns = training == nullptr ? Survey() : Adopt(*training),
+                   .target_name = "the target, column " + Name(target_) + ","};
     auto numbers = std::make_shared<std::vector<double>>();
-    ForExamples([&] {
-      if (table.targets.empty()) CheckNames(table.columns);
-      for (size_t i = 0; i < width_; ++i) {
-        i == target_ ? table.targets.push_back(ReadTarget())
-                     : ReadInput(i, table.columns[i - (i > target_)], *numbers);
-      }
+    ForCells([&](size_t i, std::string_view cell) {
+      i == target_ ? table.targets.push_back(ReadTarget(cell))
+                   : ReadInput(i, cell, table.columns[i - (i > target_)], *numbers);
     });
+    if (doubt_ && !mark_is_decimal_) file_.Refuse(doubt_->first, doubt_->second);
+    if (numbers->empty()) file_.Refuse("no column but the target holds values");
     const auto rows = std::ssize(table.targets);
     table.inputs = {.owner = numbers,
                     .data = reinterpret_cast<const char*>(numbers->data()),
@@ -90,141 +73,204 @@ class CsvReader {
   }
 
  private:
-  // Calls `visit` with each example in `cells_`. A reader can do this once.
+  struct Tally {
+    size_t numbers = 0;
+    size_t texts = 0;
+    bool has_missing = false;
+    // Each with the line where it first stands.
+    std::map<std::string, int64_t> values;
+  };
+
+  size_t FindTarget() const {
+    if (settings_.target.empty()) return sheet_.width() - 1;
+    const std::vector<std::string>& names = sheet_.names();
+    const std::string target = Normalize(settings_.target);
+    if (const auto count = std::ranges::count(names, target); count != 1) {
+      file_.Refuse(
+          sheet_.first_line(),
+          std::format(
+              "`trainer.target` is {}, and {} columns have that name. They run from {} to {}.",
+              Quote(target), count, Quote(names.front()), Quote(names.back())));
+    }
+    return std::ranges::find(names, target) - names.begin();
+  }
+
   template <typename Visit>
-  void ForExamples(const Visit& visit) {
-    if (!rows_.Next(cells_)) rows_.Refuse("the file is empty");
-    if (cells_.size() < 2) {
-      rows_.Refuse(
-          "expected the names of at least two columns, between commas, semicolons or tabs. "
-          "Remove any title above them.");
+  void ForCells(const Visit& visit) {
+    for (const CsvRow& row : sheet_.examples()) {
+      line_ = row.line;
+      const CsvRow::Cells cells = sheet_.Cells(row);
+      for (size_t i = 0; i < cells.size(); ++i) visit(i, cells[i]);
     }
-    width_ = cells_.size();
-    target_ = width_ - 1;
-    if (IsHeader()) {
-      ReadHeader();
-      if (!rows_.Next(cells_)) rows_.Refuse("no examples follow the header");
-    }
-    do {
-      if (cells_.size() > width_ || rows_.width() < width_) {
-        rows_.Refuse(std::format("has {} values, but the first row has {}", cells_.size(), width_));
+  }
+
+  std::vector<Column> Survey() {
+    std::vector<Tally> tallies(sheet_.width());
+    ForCells([&](size_t i, std::string_view cell) {
+      Tally& tally = tallies[i];
+      if (IsMissing(cell)) {
+        tally.has_missing = true;
+      } else {
+        ++(LooksLikeNumber(cell) ? tally.numbers : tally.texts);
       }
-      cells_.resize(width_);
-      visit();
-    } while (rows_.Next(cells_));
-  }
-
-  // Spreadsheets that separate with semicolons write decimal commas.
-  std::optional<double> ToNumber(std::string text) const {
-    if (rows_.separator() == ';') std::ranges::replace(text, ',', '.');
-    const char* end = text.data() + text.size();
-    double value = 0;
-    const auto result = std::from_chars(text.data() + text.starts_with('+'), end, value);
-    if (result.ec != std::errc() || result.ptr != end || !std::isfinite(value)) return std::nullopt;
-    return value;
-  }
-
-  // A first row with numbers for inputs is an example, unless they count the columns from 0, as
-  // the names that pandas makes up do.
-  bool IsHeader() const {
-    bool counts = cells_.size() > 3;
-    bool named = false;
-    for (size_t i = 0; i + 1 < cells_.size(); ++i) {
-      counts = counts && cells_[i] == std::to_string(i);
-      named = named || !(IsMissing(cells_[i]) || ToNumber(cells_[i]));
+    });
+    if (std::ranges::any_of(tallies, [this](const Tally& tally) { return HoldsText(tally); })) {
+      ForCells([&](size_t i, std::string_view cell) {
+        Tally& tally = tallies[i];
+        if (HoldsText(tally) && !IsMissing(cell) && tally.values.size() <= kMaxCategories) {
+          tally.values.try_emplace(std::string(cell), line_);
+        }
+      });
     }
-    return named || counts || !settings_.target.empty();
-  }
-
-  static bool IsMissing(std::string_view cell) {
-    return std::ranges::find(kMissing, cell) != std::end(kMissing);
-  }
-
-  void ReadHeader() {
-    names_ = cells_;
-    if (const auto unnamed = std::ranges::find(names_, ""); unnamed != names_.end()) {
-      rows_.Refuse(std::format("column {} has no name. Name it, or remove it if it numbers rows.",
-                               unnamed - names_.begin() + 1));
+    std::vector<Column> columns;
+    for (size_t i = 0; i < tallies.size(); ++i) {
+      if (i != target_) columns.push_back(Describe(i, tallies[i]));
     }
-    if (!settings_.target.empty()) {
-      if (const auto count = std::ranges::count(names_, settings_.target); count != 1) {
-        rows_.Refuse(std::format(
-            R"(`trainer.target` is "{}", and {} columns have that name. They run from {} to {}.)",
-            settings_.target, count, Quote(names_.front()), Quote(names_.back())));
-      }
-      target_ = std::ranges::find(names_, settings_.target) - names_.begin();
-    }
+    return columns;
   }
 
-  void CheckNames(const std::vector<Column>& columns) const {
-    std::vector<std::string> names = names_;
-    names.resize(width_);
+  // A column is one of numbers if at least half of its values are.
+  bool HoldsText(const Tally& tally) const {
+    return tally.texts > tally.numbers && !sheet_.names().empty();
+  }
+
+  Column Describe(size_t i, const Tally& tally) const {
+    Column column = {.name = sheet_.names().empty() ? "" : sheet_.names()[i],
+                     .has_missing = tally.has_missing,
+                     .is_empty = tally.numbers + tally.texts == 0};
+    if (const auto same = tally.values.find(column.name); same != tally.values.end()) {
+      file_.Refuse(sheet_.first_line(),
+                   std::format("{} names a column, and is also a value in it, in line {}. A file "
+                               "with text columns needs a header, and only one.",
+                               Quote(column.name), same->second));
+    }
+    const size_t limit = std::clamp(tally.texts / 2, kPlausibleClasses, kMaxCategories);
+    if (tally.values.size() > limit) {
+      const auto& [value, line] = *tally.values.begin();
+      file_.Refuse(line,
+                   std::format("column {} has more than {} different texts, such as {}. "
+                               "Remove it if it identifies rows, or write it as plain numbers.",
+                               Quote(column.name), limit, Quote(value)));
+    }
+    for (const auto& [value, line] : tally.values) {
+      column.categories.emplace(value, std::ssize(column.categories));
+    }
+    return column;
+  }
+
+  // Returns the training file's columns, and learns its spellings.
+  std::vector<Column> Adopt(const Table& training) {
+    std::vector<std::string> names = sheet_.names();
+    names.resize(sheet_.width());
     names.erase(names.begin() + target_);
-    if (std::ranges::equal(names, columns, {}, {}, &Column::name)) return;
-    file_.Refuse("its inputs differ from those of " + settings_.data + " in number, name or order");
+    if (!std::ranges::equal(names, training.columns, {}, {}, &Column::name)) {
+      file_.Refuse(sheet_.first_line(), "its inputs differ from those of " + settings_.data +
+                                            " in number, name or order");
+    }
+    for (size_t i = 0; i < training.columns.size(); ++i) {
+      for (const auto& [value, index] : training.columns[i].categories) {
+        spellings_[i + (i >= target_)].Add(value);
+      }
+    }
+    for (const Target& target : training.targets) {
+      if (const auto* name = std::get_if<std::string>(&target)) spellings_[target_].Add(*name);
+    }
+    return training.columns;
   }
 
-  Target ReadTarget() {
-    const std::string& cell = cells_[target_];
-    if (IsMissing(cell)) RefuseCell(target_, "is a missing value. Fill it in or remove the row.");
-    if (!settings_.regression && !ToNumber(cell)) return cell;
-    return ReadNumber(target_);
+  Target ReadTarget(std::string_view cell) {
+    if (IsMissing(cell)) Refuse(target_, cell, "is a missing value. Fill it in or remove the row.");
+    if (settings_.regression || ToNumber(cell)) return ReadNumber(target_, cell);
+    CheckSpelling(target_, cell);
+    return std::string(cell);
   }
 
-  void ReadInput(size_t i, const Column& column, std::vector<double>& numbers) {
+  void ReadInput(size_t i, std::string_view cell, const Column& column,
+                 std::vector<double>& numbers) {
+    if (column.is_empty) return;
+    const bool missing = IsMissing(cell);
     if (column.categories.empty()) {
-      const bool missing = IsMissing(cells_[i]);
-      numbers.push_back(missing ? NAN : ReadNumber(i));
+      numbers.push_back(missing ? NAN : ReadNumber(i, cell));
       if (column.has_missing) numbers.push_back(missing);
       return;
     }
+    if (!missing) CheckSpelling(i, cell);
     const size_t first = numbers.size();
     numbers.resize(first + column.categories.size());
-    const auto found = column.categories.find(cells_[i]);
+    const auto found = column.categories.find(std::string(cell));
     if (found != column.categories.end()) numbers[first + found->second] = 1;
   }
 
-  double ReadNumber(size_t i) {
-    const std::optional<double> number = ToNumber(cells_[i]);
-    if (!number) RefuseCell(i, "is not a plain, finite number, but the column is one of numbers");
-    CheckDecimalMark(i);
-    return *number;
-  }
-
-  // Where a file has both marks, one of them groups thousands.
-  void CheckDecimalMark(size_t i) {
-    const size_t mark = cells_[i].find_first_of(".,");
-    if (mark == std::string::npos) return;
-    if (decimal_mark_ == 0) decimal_mark_ = cells_[i][mark];
-    if (decimal_mark_ != cells_[i][mark]) {
-      RefuseCell(i, "has another decimal mark than the numbers before it");
+  void CheckSpelling(size_t i, std::string_view cell) {
+    if (const std::optional<std::string> earlier = spellings_[i].Add(cell)) {
+      Refuse(i, cell, "looks like " + Quote(*earlier) + ". Spell them the same, or clearly apart.");
     }
   }
 
-  static std::string Quote(const std::string& text) {
-    return '"' + text.substr(0, kMaxQuotedBytes) + '"';
+  double ReadNumber(size_t i, std::string_view cell) {
+    const std::optional<double> number = ToNumber(cell);
+    if (!number) {
+      Refuse(i, cell,
+             "is not a plain, finite number, but the column is one of numbers. Write it without "
+             "units or groups of digits, or leave a missing value empty.");
+    }
+    CheckDecimalMark(i, cell);
+    return *number;
   }
 
-  [[noreturn]] void RefuseCell(size_t i, std::string_view cause) const {
-    rows_.Refuse(std::format("{} in column {} {}", Quote(cells_[i]),
-                             names_.empty() ? std::to_string(i + 1) : Quote(names_[i]), cause));
+  // Where a file has both marks, one of them groups thousands. The mark that is unusual beside its
+  // separator needs one number that proves it decimal.
+  void CheckDecimalMark(size_t i, std::string_view cell) {
+    const size_t at = cell.find_first_of(".,");
+    if (at == std::string_view::npos) return;
+    if (mark_ == 0) {
+      mark_ = cell[at];
+      first_marked_ = std::format("{} in line {}", Quote(cell), line_);
+    }
+    if (mark_ != cell[at]) {
+      Refuse(
+          i, cell,
+          "has another decimal mark than " + first_marked_ + ". Write thousands without a mark.");
+    }
+    const char usual = sheet_.separator() == ';' ? ',' : '.';
+    mark_is_decimal_ = mark_is_decimal_ || mark_ == usual || !MayGroupThousands(cell, at);
+    if (!mark_is_decimal_ && !doubt_) {
+      doubt_ = {line_, Cause(i, cell,
+                             std::format("may have decimals or thousands. Write decimals with "
+                                         "\"{}\", and thousands without a mark.",
+                                         usual))};
+    }
+  }
+
+  std::string Name(size_t i) const {
+    return sheet_.names().empty() ? std::to_string(i + 1) : Quote(sheet_.names()[i]);
+  }
+
+  std::string Cause(size_t i, std::string_view cell, std::string_view fault) const {
+    return std::format("{} in column {} {}", Quote(cell), Name(i), fault);
+  }
+
+  [[noreturn]] void Refuse(size_t i, std::string_view cell, std::string_view fault) const {
+    file_.Refuse(line_, Cause(i, cell, fault));
   }
 
   DataFile file_;
-  CsvRows rows_;
+  CsvSheet sheet_;
   const DataSettings& settings_;
-  std::vector<std::string> names_;
-  std::vector<std::string> cells_;
-  size_t width_ = 0;
-  size_t target_ = 0;
-  char decimal_mark_ = 0;
+  size_t target_;
+  std::vector<Spellings> spellings_;
+  int64_t line_ = 0;
+  char mark_ = 0;
+  std::string first_marked_;
+  bool mark_is_decimal_ = false;
+  // The line and the cause to refuse the file with, unless its mark proves decimal.
+  std::optional<std::pair<int64_t, std::string>> doubt_;
 };
 
 }  // namespace
 
 Table ReadCsv(const std::string& path, const DataSettings& settings, const Table* training) {
-  return CsvReader(path, settings)
-      .Read(training == nullptr ? CsvReader(path, settings).Survey() : training->columns);
+  return CsvReader(path, settings).Read(training);
 }
 
 }  // namespace lineal::trainer

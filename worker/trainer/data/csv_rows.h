@@ -10,37 +10,30 @@
 
 namespace lineal::trainer {
 
-// Splits a file into cells as RFC 4180 does, with any line ends. The separator is whichever of
-// tab, semicolon and comma the first row has most of.
-class CsvRows {
+class CsvRow {
  public:
-  // `file` must outlive this.
-  explicit CsvRows(const DataFile& file);
+  // Views into the row.
+  using Cells = std::vector<std::string_view>;
 
-  // Reads the next row that is not blank, without padding or empty cells at its end.
-  bool Next(std::vector<std::string>& cells);
+  void Add(std::string_view cell);
+  Cells cells() const;
 
-  char separator() const { return separator_; }
-  // Of the last row, with its empty cells.
-  size_t width() const { return width_; }
-
-  // Throws an InvalidJob that names the file and the line of the last row.
-  [[noreturn]] void Refuse(const std::string& cause) const;
+  // Where it starts, from 1.
+  int64_t line = 0;
 
  private:
-  bool Consume(char c);
-  bool ConsumeLineEnd();
-  void SkipPadding();
-  std::string ReadQuotedCell();
-  std::string ReadCell();
-
-  const DataFile& file_;
-  std::string_view rest_;
-  char separator_ = ',';
-  size_t width_ = 0;
-  int64_t line_ = 1;
-  int64_t row_line_ = 1;
+  // Each cell ends with a NUL. That takes a fraction of the memory of a string for each.
+  std::string joined_;
 };
+
+struct CsvRows {
+  char separator;
+  // Without the blank ones. Their cells are normalized.
+  std::vector<CsvRow> rows;
+};
+
+// Splits a file into cells with DuckDB's reader. Throws InvalidJob with the line.
+CsvRows SplitCsv(const DataFile& file);
 
 }  // namespace lineal::trainer
 

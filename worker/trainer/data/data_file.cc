@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <format>
 #include <new>
 #include <utility>
 
@@ -50,5 +51,13 @@ void DataFile::Inflate() {
 }
 
 void DataFile::Refuse(const std::string& cause) const { throw InvalidJob(path_ + ": " + cause); }
+
+void DataFile::Refuse(int64_t line, const std::string& cause) const {
+  Refuse(std::format("line {}: {}", line, cause));
+}
+
+void DataFile::Note(int64_t line, const std::string& remark) const {
+  std::fputs(std::format("{}: line {}: {}\n", path_, line, remark).c_str(), stderr);
+}
 
 }  // namespace lineal::trainer

@@ -1,6 +1,7 @@
 #ifndef LINEAL_WORKER_TRAINER_DATA_DATA_FILE_H_
 #define LINEAL_WORKER_TRAINER_DATA_DATA_FILE_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ class DataFile {
   const std::shared_ptr<const void>& owner() const { return owner_; }
 
   [[noreturn]] void Refuse(const std::string& cause) const;
+  [[noreturn]] void Refuse(int64_t line, const std::string& cause) const;
+  // Writes to the trial's log.
+  void Note(int64_t line, const std::string& remark) const;
 
  private:
   void Map();

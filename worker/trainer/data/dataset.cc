@@ -1,7 +1,6 @@
 #include "worker/trainer/data/dataset.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <format>
 #include <map>
@@ -102,7 +101,7 @@ void EncodeInputs(const std::vector<Column>& columns, Dataset& dataset, json& de
   };
   for (const Column& column : columns) {
     for (const auto& [value, index] : column.categories) add_flag(column.name + "=" + value);
-    if (!column.categories.empty()) continue;
+    if (!column.categories.empty() || column.is_empty) continue;
     names.push_back(column.name);
     if (column.has_missing) add_flag(column.name + " is missing");
   }
@@ -134,22 +133,6 @@ void EncodeValues(const Table& training, const Table& validation, Dataset& datas
   description["target_scale"] = dataset.target_scale = scale[0];
 }
 
-// Names that differ only in case or in a final period are most likely one class, typed twice.
-// Single letters are exempt, since telling "a" from "A" is a common task.
-void RefuseLookalikes(const std::map<Target, int64_t>& classes, const std::string& path) {
-  std::map<std::string, std::string> names;
-  for (const auto& [target, index] : classes) {
-    const auto* name = std::get_if<std::string>(&target);
-    if (name == nullptr || name->size() < 2) continue;
-    std::string key = name->substr(0, name->size() - name->ends_with('.'));
-    for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    if (const auto [other, added] = names.try_emplace(key, *name); !added) {
-      throw InvalidJob(path + ": the classes \"" + other->second + "\" and \"" + *name +
-                       "\" look like one. Spell them the same, or clearly apart.");
-    }
-  }
-}
-
 void EncodeClasses(const Table& training, const Table& validation, const std::string& path,
                    Dataset& dataset, json& description) {
   std::map<Target, int64_t> indexes;
@@ -157,7 +140,7 @@ void EncodeClasses(const Table& training, const Table& validation, const std::st
     for (const Target& target : table->targets) indexes.try_emplace(target);
   }
   const auto refuse = [&](const std::string& fact) {
-    throw InvalidJob(path + ": the target " + fact +
+    throw InvalidJob(path + ": " + training.target_name + " " + fact +
                      ". Check `trainer.target`; to predict a quantity, set `trainer.task` to "
                      "regression.");
   };
@@ -167,11 +150,11 @@ void EncodeClasses(const Table& training, const Table& validation, const std::st
     refuse("has " + std::to_string(indexes.size()) + " classes in " + std::to_string(rows) +
            " examples");
   }
-  RefuseLookalikes(indexes, path);
   for (auto& [target, index] : indexes) {
     index = dataset.outputs++;
     if (const double* number = std::get_if<double>(&target)) {
-      if (*number != std::llround(*number)) refuse(json(*number).dump() + " is not a class");
+      if (*number != std::llround(*number))
+        refuse(std::format("has {}, which is no class", *number));
       description["classes"].push_back(std::llround(*number));
     } else {
       description["classes"].push_back(std::get<std::string>(target));

@@ -52,6 +52,8 @@ struct Column {
   // With each value's index. A column of numbers has none.
   std::map<std::string, int64_t> categories;
   bool has_missing = false;
+  // It has no value in the training file, and so gives no input.
+  bool is_empty = false;
 };
 
 // A number, or a class's name.
@@ -61,6 +63,8 @@ struct Table {
   Array inputs;
   std::vector<Column> columns;
   std::vector<Target> targets;
+  // What a message calls them.
+  std::string target_name = "the target";
 };
 
 // The examples to train on, or to score on.
