@@ -8,24 +8,57 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 from torch.nn.functional import cross_entropy
 
-from examples.pytorch_models import ConvNet, Gpt
+from examples.pytorch_models import ConvNet, Gpt, ResidualBlock
 from tests.trainer.scripted_worker import HAS_GPU, TrainerFailed
 
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
 
-def convnet(folder):
+def convnet(folder, depth=2, count=13, tint=0):
     """Returns the trainer's settings, the twin, and all the examples, which are each batch."""
     random = np.random.default_rng(0)
-    images, labels = random.integers(0, 256, (13, 3, 9, 11), np.uint8), np.arange(13) % 4
+    images, labels = (
+        random.integers(0, 256 - tint, (count, 3, 9, 11), np.uint8),
+        np.arange(count) % 4,
+    )
+    images += random.integers(0, tint + 1, (4, 3, 1, 1), np.uint8)[labels]
     np.save(folder / "images.npy", images)
     np.save(folder / "labels.npy", labels)
     files = {"data": folder / "images.npy", "labels": folder / "labels.npy"}
     settings = files | {f"validation_{key}": path for key, path in files.items()}
-    settings |= {"model": "convnet", "channels": [7, 72], "depth": 2, "batch_size": 13}
-    return settings, ConvNet(3, [7, 72], 2, 4), torch.tensor(images) / 255, torch.tensor(labels)
+    settings |= {"model": "convnet", "channels": [7, 72], "depth": depth, "batch_size": count}
+    return settings, ConvNet(3, [7, 72], depth, 4), torch.tensor(images) / 255, torch.tensor(labels)
+
+
+def tinted_convnet(folder):
+    """Each class has a tint.
+
+    Rounding flips the ReLUs that are near zero. On pure noise the examples' gradients all but
+    cancel, and the flips are a large part of what is left, in PyTorch's bf16 as in ours.
+    """
+    return convnet(folder, depth=1, count=61, tint=192)
+
+
+def rounding_convnet(folder):
+    """Its twin rounds to bf16 what the trainer keeps in bf16, and so flips the same ReLUs."""
+
+    def rounded(x):
+        return x + (x.bfloat16().float() - x).detach()
+
+    def round_factors(layer, inputs):
+        layer.weight.data = rounded(layer.weight.data)
+        return rounded(*inputs)
+
+    settings, twin, *examples = tinted_convnet(folder)
+    for name, layer in twin.named_modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.register_forward_pre_hook(round_factors)
+        if isinstance(layer, nn.Conv2d | ResidualBlock) or name.endswith(("stem", "shortcut")):
+            layer.register_forward_hook(lambda layer, inputs, output: rounded(output))
+    return settings, twin, *examples
 
 
 def gpt(folder, context=75):
@@ -55,16 +88,10 @@ def check_against_pytorch(worker, model, inputs, targets, tolerance):
     (expected := loss()).backward()
     assert result.series["loss"] == pytest.approx([expected.item()], rel=tolerance / 10)
     state = load_file(result.folder / "training_state.safetensors")
-    pairs = {name: (state[f"exp_avg/{name}"], own.grad) for name, own in model.named_parameters()}
-    if tolerance > 0.05:
-        # Rounding flips the ReLUs that are near zero, which swamps a small weight's gradient.
-        pairs = {
-            "all": [
-                torch.cat([x.flatten() for x in side]) for side in zip(*pairs.values(), strict=True)
-            ]
-        }
-    for name, (ours, theirs) in pairs.items():
-        assert (ours - theirs).norm() / theirs.norm() < tolerance, name
+    for name, weight in model.named_parameters():
+        assert (state[f"exp_avg/{name}"] - weight.grad).norm() / weight.grad.norm() < tolerance, (
+            name
+        )
     for name, value in load_file(result.folder / "model.safetensors").items():
         torch.testing.assert_close(value, model.state_dict()[name], atol=tolerance / 10, rtol=0)
     model.eval()
@@ -84,10 +111,11 @@ def check_against_pytorch(worker, model, inputs, targets, tolerance):
         (convnet, {}, 1e-4),
         (convnet, {"threads": 2}, 1e-4),
         (convnet, {"threads": 5}, 1e-4),
-        (convnet, {"precision": "bf16"}, 0.2),
+        (rounding_convnet, {"precision": "bf16"}, 0.02),
+        (rounding_convnet, {"precision": "bf16", "threads": 2}, 0.02),
         pytest.param(gpt, {"gpus": 1}, 0.01, marks=needs_gpu),
         pytest.param(gpt, {"gpus": 1, "precision": "bf16"}, 0.03, marks=needs_gpu),
-        pytest.param(convnet, {"gpus": 1}, 0.1, marks=needs_gpu),
+        pytest.param(tinted_convnet, {"gpus": 1}, 0.1, marks=needs_gpu),
     ],
 )
 def test_loss_and_gradients_agree_with_pytorch(trainer, tmp_path, make, options, tolerance):
