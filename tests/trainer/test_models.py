@@ -17,11 +17,11 @@ from tests.trainer.scripted_worker import HAS_GPU, TrainerFailed
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
 
-def convnet(folder, depth=2, count=13, tint=0):
+def convnet(folder, depth=2, count=13, tint=0, size=(9, 11), channels=(7, 72)):
     """Returns the trainer's settings, the twin, and all the examples, which are each batch."""
     random = np.random.default_rng(0)
     images, labels = (
-        random.integers(0, 256 - tint, (count, 3, 9, 11), np.uint8),
+        random.integers(0, 256 - tint, (count, 3, *size), np.uint8),
         np.arange(count) % 4,
     )
     images += random.integers(0, tint + 1, (4, 3, 1, 1), np.uint8)[labels]
@@ -29,8 +29,18 @@ def convnet(folder, depth=2, count=13, tint=0):
     np.save(folder / "labels.npy", labels)
     files = {"data": folder / "images.npy", "labels": folder / "labels.npy"}
     settings = files | {f"validation_{key}": path for key, path in files.items()}
-    settings |= {"model": "convnet", "channels": [7, 72], "depth": depth, "batch_size": count}
-    return settings, ConvNet(3, [7, 72], depth, 4), torch.tensor(images) / 255, torch.tensor(labels)
+    settings |= {"model": "convnet", "channels": channels, "depth": depth, "batch_size": count}
+    return (
+        settings,
+        ConvNet(3, channels, depth, 4),
+        torch.tensor(images) / 255,
+        torch.tensor(labels),
+    )
+
+
+def shrinking_convnet(folder):
+    """Its images end one pixel high, so that most taps lie beyond their edges."""
+    return convnet(folder, depth=1, size=(2, 8), channels=(33, 40, 8))
 
 
 def tinted_convnet(folder):
@@ -109,6 +119,7 @@ def check_against_pytorch(worker, model, inputs, targets, tolerance):
         (gpt, {"precision": "bf16", "threads": 2}, 0.03),
         (gpt, {"precision": "fp16", "loss_scale": 1024}, 0.01),
         (convnet, {}, 1e-4),
+        (shrinking_convnet, {}, 1e-4),
         (convnet, {"threads": 2}, 1e-4),
         (convnet, {"threads": 5}, 1e-4),
         (rounding_convnet, {"precision": "bf16"}, 0.02),

@@ -129,6 +129,7 @@ HWY_NOINLINE void SweepTiles(const Sweep& arguments) {
         }
         right += s.panel_stride;
       } while ((at += s.word_stride) != end);
+      right += s.panel_gap;
     } while (++run < s.runs);
 
     const auto store = [&](Elements out, int64_t rows, int64_t last)

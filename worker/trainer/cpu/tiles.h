@@ -28,9 +28,11 @@ struct Sweep {
   int64_t run_stride = 0;
   int64_t words;
   int64_t word_stride = 4;
-  // [runs x words, columns]. Whole vectors are read from it.
+  // [runs x words, columns]. Whole vectors are read from it, and `panel_gap` words are skipped
+  // after each run.
   const uint32_t* panel;
   int64_t panel_stride;
+  int64_t panel_gap = 0;
   // Row r goes to `out + out_offsets[r]`. The rest is as in a Product.
   Elements out;
   const int64_t* out_offsets;
