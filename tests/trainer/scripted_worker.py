@@ -17,6 +17,10 @@ DIGITS = Path(__file__).parents[2] / "examples" / "data" / "digits.csv"
 HAS_GPU = Path("/dev/nvidiactl").exists() and os.environ.get("LINEAL_CUDA") != "0"
 
 
+def numbered(params):
+    return {name: {"number": value} for name, value in params.items()}
+
+
 class TrainerFailed(Exception):
     def __init__(self, failure):
         super().__init__(failure["message"])
@@ -49,7 +53,16 @@ class ScriptedWorker:
     ids = itertools.count(1)
 
     def __init__(
-        self, folder, data=DIGITS, *, threads=1, gpus=0, diagnostics=0, command=None, **trainer
+        self,
+        folder,
+        data=DIGITS,
+        *,
+        threads=1,
+        gpus=0,
+        diagnostics=0,
+        command=None,
+        params=None,
+        **trainer,
     ):
         self.folder = folder
         self.last = []
@@ -65,7 +78,12 @@ class ScriptedWorker:
             with listener.accept()[0] as connection:
                 connection.settimeout(TIMEOUT_SECONDS)
                 self.stream = connection.makefile("rw")
-        welcome = {"unit": "steps", "threads": threads, "gpus": gpus, "params": {}}
+        welcome = {
+            "unit": "steps",
+            "threads": threads,
+            "gpus": gpus,
+            "params": numbered(params or {}),
+        }
         self.send(welcome=welcome | {"diagnostics_interval": str(diagnostics), "trainer": trainer})
         self.is_ready = False
 
@@ -105,7 +123,7 @@ class ScriptedWorker:
                 "seed": seed,
             }
             segment = {
-                "params": {name: {"number": value} for name, value in params.items()},
+                "params": numbered(params),
                 "checkpoint": parent.folder if parent else "",
                 "continues": numbers["parent"] in self.last,
                 "output": output,

@@ -1,24 +1,47 @@
-"""A user's own model, built outside the tree against the installed library."""
+"""A user's own model, built outside the tree as docs/cpp-models.md says."""
 
+import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.trainer.scripted_worker import DIGITS
+ROOT = Path(__file__).parents[2]
 
 
-def test_example_builds_on_the_installed_library_and_gets_the_whole_loop(lineal, trainer, tmp_path):
+def snippet(language):
+    page = (ROOT / "docs" / "cpp-models.md").read_text()
+    (text,) = re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    return text
+
+
+def test_documented_models_build_on_the_installed_library_and_get_the_whole_loop(
+    lineal, trainer, tmp_path
+):
+    home = tmp_path / "home"
+    source = home / "examples" / "cpp_model"
+    shutil.copytree(ROOT / "examples" / "cpp_model", source, ignore=shutil.ignore_patterns("build"))
     programs = Path(shutil.which("lineal-trainer")).parent
     folders = programs, programs.parent / "cuda", programs.parent
-    build = next(path for path in folders if (path / "CMakeCache.txt").exists())
-    prefix = tmp_path / "prefix"
-    source = shutil.copytree(DIGITS.parents[1] / "cpp_model", tmp_path / "spirals")
-    for arguments in (
-        ["--install", build, "--component", "library", "--prefix", prefix],
-        ["-S", source, "-B", source / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}"],
-        ["--build", source / "build"],
-    ):
-        subprocess.run(["cmake", *arguments], check=True)
+    (home / "build").symlink_to(
+        next(each for each in folders if (each / "CMakeCache.txt").exists())
+    )
+    (source / "line.cc").write_text(snippet("cpp"))
+    with (source / "CMakeLists.txt").open("a") as targets:
+        targets.write("add_executable(line line.cc)\ntarget_link_libraries(line Lineal::trainer)\n")
+
+    *commands, run = snippet("sh").splitlines()
+    cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": home}
+    env = os.environ | cached | {"HOME": home}
+    for command in commands:
+        subprocess.run(
+            command.removeprefix("./dev exec "), shell=True, cwd=home, env=env, check=True
+        )
+    lineal("run", home / run.removeprefix("./dev run "))
+    assert lineal.table("best", "spirals")[0]["score"] < 0.1
+
+    line = trainer(command=[source / "build" / "line"]).train(100, learning_rate=0.1)
+    assert line.series["loss"][0] > 1 > 100 * line.scores["raw"]["val_loss"]
 
     command = [source / "build" / "spirals"]
     params = {"dropout": 0.2, "width": 16}
@@ -28,6 +51,5 @@ def test_example_builds_on_the_installed_library_and_gets_the_whole_loop(lineal,
     half = other.train(2, **params)
     other.train(1, width=8)
     assert other.train(2, half, **params).files() == whole.files()
-
-    lineal("run", source / "job.yaml")
-    assert lineal.table("best", "spirals")[0]["score"] < 0.1
+    checkpointed = trainer(command=command, params={"checkpointing": 1}).train(4, **params)
+    assert checkpointed.files() == whole.files()
