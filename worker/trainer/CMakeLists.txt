@@ -17,12 +17,13 @@ foreach(name torch torch_cpu c10)
   find_library(${name}_LIBRARY ${name} REQUIRED)
 endforeach()
 
-# Only the sources of the last line include LibTorch.
+# Only the sources of the last two lines include LibTorch.
 add_library(trainer_core OBJECT
   checkpoint_files.cc connection.cc cuda_graph.cc diagnostics.cc params.cc progress.cc
   cpu/attention.cc cpu/convolution.cc cpu/kernels.cc cpu/product.cc cpu/sparse_product.cc
   cpu/tiled_product.cc cpu/tiles.cc data/data_file.cc
-  allocator.cc device.cc layers.cc learner.cc optimizer.cc pass.cc trainer.cc weights.cc)
+  allocator.cc device.cc layers.cc learner.cc optimizer.cc pass.cc task.cc tensor_files.cc
+  trainer.cc weights.cc)
 target_compile_features(trainer_core PUBLIC cxx_std_20)
 target_compile_options(trainer_core PRIVATE -fno-semantic-interposition)
 set_source_files_properties(cpu/kernels.cc cpu/sparse_product.cc cpu/tiled_product.cc cpu/tiles.cc
@@ -63,7 +64,8 @@ if(torch_cuda_LIBRARY AND CUDA_INCLUDE_DIR)
 endif()
 
 add_executable(lineal-trainer
-  data/array_files.cc data/corpus.cc data/dataset.cc data/table.cc main.cc models.cc)
+  data/array_files.cc data/corpus.cc data/dataset.cc data/split.cc data/table.cc
+  main.cc models.cc)
 target_link_libraries(lineal-trainer PRIVATE trainer_core)
 
 # DuckDB's own CMake files hold the paths of the machine that built the package.

@@ -5,11 +5,11 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <mutex>
-
-#include "worker/trainer/diagnostics.h"
 
 namespace lineal::trainer {
 namespace {
@@ -32,6 +32,12 @@ at::ScalarType ChoosePrecision(bool cuda, const Task& task) {
   if (!cuda) return at::cpu::is_avx512_bf16_supported() ? at::kBFloat16 : at::kFloat;
   return at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8() ? at::kBFloat16
                                                                              : at::kHalf;
+}
+
+double ResidentBytes() {
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace

@@ -1,11 +1,8 @@
 #include "worker/trainer/diagnostics.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <fstream>
 #include <map>
 
 #include "worker/trainer/cpu/kernels.h"
@@ -86,12 +83,6 @@ void LogLayers(const std::vector<WeightView>& weights, double loss_scale, int64_
     const int64_t others = Log("grad", layer, parts.second, loss_scale, step, metrics);
     Add(metrics["grad_nonfinite/" + layer], step, static_cast<double>(others));
   }
-}
-
-double ResidentBytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace lineal::trainer

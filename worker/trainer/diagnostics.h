@@ -21,9 +21,6 @@ struct WeightView {
 void LogLayers(const std::vector<WeightView>& weights, double loss_scale, int64_t step,
                Metrics& metrics);
 
-// Of this process.
-double ResidentBytes();
-
 }  // namespace lineal::trainer
 
 #endif  // LINEAL_WORKER_TRAINER_DIAGNOSTICS_H_

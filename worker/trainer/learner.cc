@@ -9,6 +9,7 @@
 #include "worker/trainer/cuda_graph.h"
 #include "worker/trainer/diagnostics.h"
 #include "worker/trainer/model.h"
+#include "worker/trainer/tensor_files.h"
 
 namespace lineal::trainer {
 namespace {
@@ -32,20 +33,6 @@ at::Tensor PerMember(const at::Tensor& values, int64_t members, const std::strin
 }
 
 }  // namespace
-
-Examples Examples::FromTensors(Batch tensors) {
-  const int64_t size = tensors.at(0).size(0);
-  for (const at::Tensor& tensor : tensors) {
-    if (tensor.size(0) != size)
-      throw InvalidJob("the examples' tensors differ in their first size");
-  }
-  return {size, [tensors = std::move(tensors)](std::span<const int64_t> examples, at::ScalarType) {
-            const at::Tensor rows = at::tensor(at::IntArrayRef(examples.data(), examples.size()));
-            Batch batch;
-            for (const at::Tensor& tensor : tensors) batch.push_back(tensor.index_select(0, rows));
-            return batch;
-          }};
-}
 
 Learner::Learner(const Task& task, const Device& device, const std::vector<Segment>& segments)
     : task_(task),

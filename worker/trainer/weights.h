@@ -4,11 +4,9 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "worker/trainer/checkpoint_files.h"
 #include "worker/trainer/cpu/elements.h"
 #include "worker/trainer/layers.h"
 
@@ -56,14 +54,6 @@ class Weights {
   at::Tensor gradients_;
   at::Tensor rounded_;
 };
-
-void SaveTensors(const std::filesystem::path& path, const NamedTensors& tensors,
-                 const Metadata& metadata);
-
-// Fills `tensors`, and throws InvalidJob if the file lacks one in its shape. With `partly` it only
-// says so, as long as the file has at least one.
-Metadata LoadTensors(const std::filesystem::path& path, const NamedTensors& tensors,
-                     bool partly = false);
 
 }  // namespace lineal::trainer
 

@@ -8,7 +8,7 @@
 
 #define LINEAL_AVX2 [[gnu::target("avx2,fma,bmi")]]
 
-namespace lineal::trainer {
+namespace lineal::trainer::cpu {
 namespace {
 
 constexpr int64_t kLanes = 8;
@@ -182,9 +182,9 @@ bool SparseProduct(const MatrixView& a, const MatrixView& b, const MatrixView& o
   return true;
 }
 
-}  // namespace lineal::trainer
+}  // namespace lineal::trainer::cpu
 #else
-bool lineal::trainer::SparseProduct(const MatrixView&, const MatrixView&, const MatrixView&) {
+bool lineal::trainer::cpu::SparseProduct(const MatrixView&, const MatrixView&, const MatrixView&) {
   return false;
 }
 #endif

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace lineal::trainer {
+namespace lineal::trainer::cpu {
 
 // One of the strides must be 1.
 struct MatrixView {
@@ -23,6 +23,6 @@ struct MatrixView {
 // libraries need far more zeros than that to win.
 bool SparseProduct(const MatrixView& a, const MatrixView& b, const MatrixView& out);
 
-}  // namespace lineal::trainer
+}  // namespace lineal::trainer::cpu
 
 #endif  // LINEAL_WORKER_TRAINER_CPU_SPARSE_PRODUCT_H_

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "worker/trainer/data/table.h"
+#include "worker/trainer/data/split.h"
 #include "worker/trainer/job.h"
 
 namespace lineal::trainer {

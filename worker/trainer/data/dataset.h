@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "worker/trainer/cpu/elements.h"
-#include "worker/trainer/data/table.h"
+#include "worker/trainer/data/split.h"
 #include "worker/trainer/job.h"
 
 namespace lineal::trainer {

@@ -11,8 +11,6 @@
 #include <variant>
 #include <vector>
 
-#include "worker/trainer/job.h"
-
 namespace lineal::trainer {
 
 // Beyond this many classes or categories, under two examples of each are taken for a mistake.
@@ -66,20 +64,6 @@ struct Table {
   // What a message calls them.
   std::string target_name = "the target";
 };
-
-// The examples to train on, or to score on.
-struct Split {
-  Array inputs;
-  // Each example's place in `inputs`.
-  std::vector<int64_t> rows;
-  // Each example's class index, or its standardized value.
-  std::vector<float> targets;
-};
-
-// Fills in `rows`. Without a validation file it holds out a share of the training file's rows: the
-// same ones in every study.
-void ChooseRows(const DataSettings& settings, int64_t training_rows, int64_t validation_rows,
-                Split& training, Split& validation);
 
 }  // namespace lineal::trainer
 
