@@ -87,6 +87,9 @@ add_library(lineal_trainer SHARED)
 target_compile_features(lineal_trainer INTERFACE cxx_std_20)
 target_include_directories(lineal_trainer SYSTEM INTERFACE ${torch_includes})
 target_link_libraries(lineal_trainer PRIVATE trainer_core INTERFACE ${torch_libraries})
+# The user's compiler may come from another environment than this LibTorch and what it needs.
+cmake_path(GET torch_LIBRARY PARENT_PATH torch_folder)
+target_link_options(lineal_trainer INTERFACE LINKER:-rpath-link,${torch_folder})
 set_target_properties(lineal_trainer PROPERTIES EXPORT_NAME trainer INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(lineal-trainer lineal_trainer)
 install(TARGETS lineal_trainer EXPORT Lineal COMPONENT library LIBRARY DESTINATION lib
