@@ -44,7 +44,7 @@ Text DecodeText(const DataFile& file) {
   if (encoding == nullptr || encoding == std::string_view("UTF-8")) return {file.owner(), bytes};
   if (bytes.size() > INT32_MAX / 2) file.Refuse("is over 1 GiB, so save it as UTF-8");
   const auto text = std::make_shared<const std::string>(
-      ToUtf8(icu::UnicodeString(bytes.data(), std::ssize(bytes), encoding)));
+      ToUtf8(icu::UnicodeString(std::to_address(bytes.begin()), std::ssize(bytes), encoding)));
   return {text, *text};
 }
 
@@ -52,7 +52,7 @@ size_t FindInvalidUtf8(std::string_view text) {
   for (size_t next = 0; next < text.size();) {
     const size_t start = next;
     UChar32 character = 0;
-    U8_NEXT(text, next, text.size(), character);
+    U8_NEXT(text, next, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
     if (character < 0) return start;
   }
   return std::string_view::npos;
