@@ -6,12 +6,16 @@ and for Lineal also the gradient's norm and the default diagnostics.
 
 import functools
 import json
+import os
 import re
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import torch
@@ -90,19 +94,36 @@ def lineal(settings, scratch):
         return Run(1000 * step_seconds(worker, settings))
 
 
-def pytorch(settings, way, scratch):
-    result = scratch.path / "seconds"
-    env = {
-        "PYTHONPATH": str(HERE.parents[1]),
-        "TORCHINDUCTOR_CACHE_DIR": str(installs.CACHE / "inductor"),
-        # The trainer's own settings of the allocator.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    }
-    scratch.timed(
-        sys.executable, TRIALS / "step_torch.py", json.dumps(settings), way, result, env=env
-    )
-    return Run(1000 * float(result.read_text()))
+class Peer:
+    """A process that has the model ready in PyTorch. It starts on first use."""
+
+    def __init__(self, settings, way):
+        self.command = [sys.executable, TRIALS / "step_torch.py", json.dumps(settings), way]
+
+    @functools.cached_property
+    def process(self):
+        env = os.environ | {
+            "PYTHONPATH": str(HERE.parents[1]),
+            "TORCHINDUCTOR_CACHE_DIR": str(installs.CACHE / "inductor"),
+            "OMP_NUM_THREADS": "1",
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            # The trainer's own settings of the allocator.
+            "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+            "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+        }
+        with tempfile.TemporaryFile("w+") as log:
+            process = subprocess.Popen(
+                self.command, env=env, stdin=PIPE, stdout=PIPE, stderr=log, text=True
+            )
+            if process.stdout.readline() != "ready\n":
+                process.communicate()
+                log.seek(0)
+                sys.exit(log.read())
+        return process
+
+    def __call__(self, scratch):
+        print(file=self.process.stdin, flush=True)
+        return Run(1000 * float(self.process.stdout.readline()))
 
 
 def step_operations(settings):
@@ -138,9 +159,14 @@ def peak(precision):
 
 
 def steps(settings, factor):
-    ways = ["eager", "compile"] + ["vmap", "vmap-compile"] * (settings.get("members", 1) > 1)
+    ways = ["eager", "compile", "compile-cpp"]
+    if settings.get("members", 1) > 1:
+        ways = ["eager", "vmap", "vmap-compile", "vmap-compile-cpp"]
+    sides = {way: Peer(settings, way) for way in ways}
 
     def judge(runs):
+        for peer in sides.values():
+            peer.process.communicate()
         ours = runs["lineal"][0].seconds
         ratios = {way: runs[way][0].seconds / ours for way in ways}
         best = min(ratios, key=ratios.get)
@@ -151,7 +177,6 @@ def steps(settings, factor):
         share = f"{rate / limit:.0%} of a large product's {limit / 1e9:.0f}"
         return [*lines, f"{rate / 1e9:.0f} GFLOP/s, {share}"]
 
-    sides = {way: functools.partial(pytorch, settings, way) for way in ways}
     return Benchmark({"lineal": functools.partial(lineal, settings)} | sides, judge)
 
 

@@ -1,12 +1,12 @@
 """Times training steps of a built-in model's twin in PyTorch, on one thread.
 
-The arguments are the model as JSON, the way to run it, and a file for the seconds per step.
+The arguments are the model as JSON and the way to run it. Compiling takes far longer than a run, so
+the process stays: it answers each line of its input with a run's seconds per step.
 """
 
 import json
 import sys
 import time
-from pathlib import Path
 
 import torch
 from torch.func import functional_call, stack_module_state, vmap
@@ -53,15 +53,22 @@ if members > 1:
     weights = stack_module_state([pytorch_models.mlp(sizes) for _ in range(members)])[0]
 optimizer = torch.optim.AdamW(weights.values(), fused=True)
 if "compile" in way:
-    loss = torch.compile(loss, dynamic=False)
+    options = {"max_autotune": True, "cpp_wrapper": "cpp" in way}
+    loss = torch.compile(loss, dynamic=False, options=options)
 
-batches = torch.randint(
-    EXAMPLES, (UNTIMED_STEPS + settings["steps"], members, settings["batch_size"])
-)
-for step, rows in enumerate(batches):
-    if step == UNTIMED_STEPS:
-        start = time.perf_counter()
-    optimizer.zero_grad()
-    loss(inputs[rows], targets[rows]).backward()
-    optimizer.step()
-Path(sys.argv[3]).write_text(str((time.perf_counter() - start) / settings["steps"] / members))
+
+def train(steps):
+    batches = torch.randint(EXAMPLES, (steps, members, settings["batch_size"]))
+    start = time.perf_counter()
+    for rows in batches:
+        optimizer.zero_grad()
+        loss(inputs[rows], targets[rows]).backward()
+        optimizer.step()
+    return (time.perf_counter() - start) / steps / members
+
+
+train(UNTIMED_STEPS)
+print("ready", flush=True)
+for _ in sys.stdin:
+    train(UNTIMED_STEPS)
+    print(train(settings["steps"]), flush=True)
