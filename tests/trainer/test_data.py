@@ -145,6 +145,7 @@ def test_target_may_be_any_column_and_hold_any_text(trainer, write):
     text = 'kind,x\n"a, ""b""\nc",1\n10,2\n9.0,3\n9,4\n'
     data = trainer(write(text), target="kind").train(1).data()
     assert (data["columns"], data["classes"]) == (["x"], [9, 10, 'a, "b"\nc'])
+    assert trainer(write('size in 1";y\n1;u\n2;v\n')).train(1).data()["columns"] == ['size in 1"']
 
 
 @pytest.mark.parametrize(

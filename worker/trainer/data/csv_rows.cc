@@ -134,10 +134,12 @@ Dialect FindDialect(std::string_view text) {
   };
   // A file of semicolons may well have a decimal comma in each line, so the first wins a tie.
   Candidate candidates[] = {{'\t'}, {';'}, {','}, {'|'}};
+  constexpr std::string_view kBeforeQuotes = "\t;,|\n \"";
   bool quoted = false;
   int64_t lines = 0;
   for (size_t i = 0; i < text.size() && lines < kSampleLines; ++i) {
-    quoted ^= text[i] == '"';
+    // Within a cell, as in 5" disk, a quote opens nothing.
+    quoted ^= text[i] == '"' && (quoted || i == 0 || kBeforeQuotes.find(text[i - 1]) != text.npos);
     const bool ends = text[i] == '\n' && !quoted;
     lines += ends && i > 0 && text[i - 1] != '\n';
     for (Candidate& each : candidates) {
