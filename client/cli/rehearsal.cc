@@ -63,7 +63,7 @@ absl::Status Rehearsal::AwaitReady() {
 
 absl::Status Rehearsal::Prepare(const Params& params) {
   if (process_ != nullptr) {
-    const absl::Status status = is_ready_ ? absl::OkStatus() : AwaitReady();
+    absl::Status status = is_ready_ ? absl::OkStatus() : AwaitReady();
     // A script may serve just one segment.
     if (!absl::IsOutOfRange(status)) LINEAL_RETURN_IF_ERROR(status);
     const Params& built_in = process_->welcome().params();
