@@ -22,3 +22,6 @@ gtest_discover_tests(lineal-simulation DISCOVERY_MODE PRE_TEST)
 
 add_executable(lineal-load EXCLUDE_FROM_ALL benchmarks/load/main.cc benchmarks/load/synthetic_worker.cc)
 target_link_libraries(lineal-load PRIVATE lineal_agent)
+
+add_subdirectory(fuzz)
+add_subdirectory(sanitizers)
