@@ -20,6 +20,13 @@ constexpr double kMaxWhole = 0x1p53;
 
 bool IsWhole(double value) { return std::abs(value) <= kMaxWhole && value == std::floor(value); }
 
+bool IsFinite(const Value& value) {
+  const auto field_is_finite = [](const auto& field) { return IsFinite(field.second); };
+  return std::isfinite(value.number_value()) &&
+         std::ranges::all_of(value.list_value().values(), IsFinite) &&
+         std::ranges::all_of(value.struct_value().fields(), field_is_finite);
+}
+
 // With ordered keys, so that equal values are equal text.
 std::string CanonicalJson(const Value& value) {
   std::vector<std::string> parts;
@@ -131,7 +138,7 @@ absl::Status Dimension::ReadOptions(const v1::Parameter& parameter, const std::s
   low_ = high_ = values.front().number_value();
   std::set<std::string> seen;
   for (const Value& value : values) {
-    if (!std::isfinite(value.number_value())) return Invalid(key, ": numbers must be finite");
+    if (!IsFinite(value)) return Invalid(key, ": numbers must be finite");
     low_ = std::min(low_, value.number_value());
     high_ = std::max(high_, value.number_value());
     const v1::Scalar& option = options_.emplace_back(ToScalar(value));

@@ -16,7 +16,7 @@
 #include "common/spelling.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "yaml-cpp/yaml.h"
+#include "common/yaml_documents.h"
 
 namespace lineal {
 namespace {
@@ -365,7 +365,7 @@ absl::StatusOr<v1::StudySpec> ParseJob(std::string_view text, std::string_view s
   const std::string_view hint = InvisibleCause(text);
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
+    documents = LoadDocuments(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
   } catch (const YAML::Exception& error) {
     return Invalid(source, ":", error.mark.line + 1,
                    ": not valid YAML or JSON: ", ToUtf8(error.msg), hint);

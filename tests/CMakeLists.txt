@@ -2,6 +2,7 @@ add_executable(lineal-tests
   client/text_test.cc
   common/job_file_test.cc
   common/space_test.cc
+  fuzz/findings_test.cc
   scheduler/algorithms_test.cc
   scheduler/lineage_test.cc
   scheduler/study_test.cc

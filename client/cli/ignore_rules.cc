@@ -18,14 +18,24 @@ std::vector<std::string> Split(std::string_view path) {
   return absl::StrSplit(path, '/', absl::SkipEmpty());
 }
 
+// Only the latest "**" ever needs to take more of the path.
 bool Matches(Parts pattern, Parts path) {
-  if (pattern.empty() || path.empty()) return pattern.empty() && path.empty();
-  if (pattern[0] == "**") {
-    return pattern.size() == 1 || Matches(pattern.subspan(1), path) ||
-           Matches(pattern, path.subspan(1));
+  Parts after_stars, rest;
+  while (!path.empty()) {
+    if (!pattern.empty() && pattern[0] == "**") {
+      if (pattern.size() == 1) return true;
+      pattern = after_stars = pattern.subspan(1);
+      rest = path;
+    } else if (!pattern.empty() && fnmatch(pattern[0].c_str(), path[0].c_str(), 0) == 0) {
+      pattern = pattern.subspan(1);
+      path = path.subspan(1);
+    } else {
+      if (after_stars.empty()) return false;
+      pattern = after_stars;
+      path = rest = rest.subspan(1);
+    }
   }
-  return fnmatch(pattern[0].c_str(), path[0].c_str(), 0) == 0 &&
-         Matches(pattern.subspan(1), path.subspan(1));
+  return pattern.empty();
 }
 
 }  // namespace

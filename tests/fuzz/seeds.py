@@ -70,7 +70,10 @@ def seeds():
         "job_file": [*jobs, json.dumps(JOB), "x-a: &a {mode: min}\n<<: *a\ncommand: [a, b]"],
         "job_message": [message(StudySpec, JOB)],
         "join_token": ["secret@host:1#pin=LS0tLS0K", "s@[::1]:70#ca=LS0tLS0", "s@127.0.0.1:1"],
-        "ignore_rules": ["a/b/c/d/e/f/g/h.log\n# x\n*.log\n!/a/**/h.[a-z]*\nb/\n**/c/**\\ \r\n"],
+        "ignore_rules": [
+            "a/" * 40 + "\n" + "**/a/" * 20 + "b",
+            "a/b/c/d/e/f/g/h.log\n# x\n*.log\n!/a/**/h.[a-z]*\nb/\n**/c/**\\ \r\n",
+        ],
         "series": [metrics(SERIES[:count]) for count in (2, 3, 4)],
         "trial_line": [
             json.dumps({"metrics": {"segment": "1", "series": SERIES}}),
