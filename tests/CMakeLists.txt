@@ -25,4 +25,4 @@ add_executable(lineal-load EXCLUDE_FROM_ALL benchmarks/load/main.cc benchmarks/l
 target_link_libraries(lineal-load PRIVATE lineal_agent)
 
 add_subdirectory(fuzz)
-add_subdirectory(sanitizers)
+add_subdirectory(sanitize)

@@ -77,6 +77,12 @@ void AddStudy(Sqlite& db, const StudyRecord& record, bool live, Samples& samples
   add("study_running_segments", "Segments in training.", live ? study.running_segments() : 0);
   add("study_committed_segments_total", "Segments committed.", study.committed_segments());
   add("study_failed_attempts_total", "Attempts at a segment that failed.", study.failed_attempts());
+  add("study_retrained_segments_total", "Segments trained again because a checkpoint was lost.",
+      study.retrained_segments());
+  add("study_received_points_total", "Points that trials have reported.", study.received_points());
+  add("study_unarchived_checkpoints", "Needed checkpoints that the archive does not have yet.",
+      study.unarchived_checkpoints());
+  add("study_waits_for_room", "1 while a full disk pauses it.", study.waits_for_room());
   if (study.has_best()) add("study_best_score", "The best score so far.", study.best().score());
 
   StateCounts<v1::Trial> trials;
@@ -124,7 +130,10 @@ void AddWorkers(const v1::ListWorkersResponse& listed, Samples& samples) {
     busy_cpus += std::min<int64_t>(cpus_used, worker.cpus());  // --slots may exceed the cores.
     busy_gpus += std::ssize(gpus_used);
   }
-  samples.Add("workers", "Connected workers.", listed.workers_size());
+  samples.Add("workers", "Workers whose leases last.", listed.workers_size());
+  const auto troubled = [](const v1::Worker& worker) { return !worker.trouble().empty(); };
+  samples.Add("troubled_workers", "Workers that get no new work, or less.",
+              std::ranges::count_if(listed.workers(), troubled));
   const auto add = [&](const char* name, const char* help, int64_t all, int64_t busy) {
     samples.Add(name, help, busy, {{"state", "busy"}});
     samples.Add(name, help, all - busy, {{"state", "idle"}});

@@ -54,7 +54,9 @@ def test_metrics_follow_a_study(lineal):
             "study_planned_steps{study=toy}": 800,
             "study_running_segments{study=toy}": 1,
             "study_committed_segments_total{study=toy}": 0,
+            "study_waits_for_room{study=toy}": 0,
             "workers": 1,
+            "troubled_workers": 0,
             "slots{state=busy}": 1,
             "slots{state=idle}": 0,
             "cpus{state=busy}": 1,
@@ -68,6 +70,9 @@ def test_metrics_follow_a_study(lineal):
     assert ended["study_trials{study=toy,state=finished}"] == 4
     assert ended["study_committed_segments_total{study=toy}"] == 8
     assert ended["study_failed_attempts_total{study=toy}"] == 0
+    rows = [row for trial in range(4) for row in lineal.table("history", "toy", trial)]
+    assert ended["study_received_points_total{study=toy}"] >= len(rows) == 800
+    assert ended["study_unarchived_checkpoints{study=toy}"] == 0
     [best] = lineal.table("best", "toy")
     assert ended["study_best_score{study=toy}"] == pytest.approx(best["score"], rel=1e-14)
     assert ended["workers"] == 0

@@ -5,7 +5,7 @@
 build_sanitized() {
   build=$PWD/build/$1
   [[ -f $build/build.ninja ]] ||
-    cmake -S . -B "$build" -G Ninja --log-level=WARNING --toolchain tests/sanitizers/toolchain.cmake \
+    cmake -S . -B "$build" -G Ninja --log-level=WARNING --toolchain tests/sanitize/toolchain.cmake \
       -DSANITIZER="$1" -DCMAKE_BUILD_TYPE=Sanitized -DLINEAL_TESTS=ON -DLINEAL_TRAINER=OFF
   ninja -C "$build" -j "$(nproc)" "${@:2}"
 }
