@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - cxx-compiler=2.0
+  - binutils
   - libtorch=2.10.0=cuda129_mkl*
   - cuda-version=12.9
   - cuda-cudart-dev

@@ -4,6 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - cxx-compiler=2.0
+  - binutils
   - cmake=4
   - ninja=1
   - ccache=4
