@@ -22,8 +22,8 @@ TEST(JobFile, NumbersInListsAndMappingsMustBeFinite) {
 
 TEST(IgnoreRules, ManyDoubleStarsTakeNoExponentialTime) {
   IgnoreRules rules;
-  rules.Add(absl::StrJoin(std::vector(40, "**/a"), "/") + "/b", "/job");
-  const std::string deep = "/job/" + absl::StrJoin(std::vector(80, "a"), "/");
+  rules.Add(absl::StrJoin(std::vector<std::string>(40, "**/a"), "/") + "/b", "/job");
+  const std::string deep = "/job/" + absl::StrJoin(std::vector<std::string>(80, "a"), "/");
   EXPECT_FALSE(rules.Ignores(deep, false));
   EXPECT_TRUE(rules.Ignores(deep + "/b", false));
 }

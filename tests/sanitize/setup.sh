@@ -12,8 +12,7 @@ build_sanitized() {
 
 # Gives every sanitizer these options too.
 set_sanitizer_options() {
-  ln -sf "$CONDA_PREFIX"/bin/*-linux-gnu-addr2line "$build/addr2line" # It must have this name.
-  local all="external_symbolizer_path='$build/addr2line' allow_addr2line=1 handle_abort=1 $*"
+  local all="external_symbolizer_path='$CONDA_PREFIX/bin/addr2line' allow_addr2line=1 handle_abort=1 $*"
   export ASAN_OPTIONS=$all UBSAN_OPTIONS="$all print_stacktrace=1"
   # What the prebuilt libraries do in memcpy or free is ordered by atomics that it cannot see.
   export TSAN_OPTIONS="$all ignore_noninstrumented_modules=1"
