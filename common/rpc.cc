@@ -1,7 +1,10 @@
 #include "common/rpc.h"
 
 #include <arpa/inet.h>
+#include <malloc.h>
 #include <netdb.h>
+
+#include <map>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
@@ -26,6 +29,23 @@ constexpr size_t kMaxStatusBytes = 2500;
 constexpr int kKeepaliveMs = 20'000;
 constexpr int kShortKeepaliveMs = 3000;
 constexpr int kServerKeepaliveMs = 60'000;
+
+// What a sender may have under way in one call. gRPC would let that grow to hundreds of megabytes
+// where the network is faster than the disk. A server has more calls at once, so each gets less.
+constexpr int kClientWindowBytes = 8 << 20;
+constexpr int kServerWindowBytes = 4 << 20;
+
+std::map<const char*, int> FlowControl(int window_bytes) {
+  return {{GRPC_ARG_HTTP2_BDP_PROBE, 0},
+          {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, window_bytes},
+          {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20}};
+}
+
+// Otherwise glibc returns the buffers of a transfer to the system, and faults them in again.
+void KeepFreedBuffers() {
+  [[maybe_unused]] static const bool done =
+      mallopt(M_MMAP_THRESHOLD, 2 << 20) + mallopt(M_TRIM_THRESHOLD, 16 << 20) > 0;
+}
 
 absl::Status RequireLoopback(const Address& address) {
   if (address.IsLoopback()) return absl::OkStatus();
@@ -96,10 +116,12 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint, Patience patience) {
   LINEAL_ASSIGN_OR_RETURN(const Address address, Address::Parse(endpoint.address));
+  KeepFreedBuffers();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  for (const auto& [name, value] : FlowControl(kClientWindowBytes)) arguments.SetInt(name, value);
   // A new channel must not inherit the back-off of one to a scheduler that has since restarted.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
@@ -149,6 +171,7 @@ bool IsEncrypted(const grpc::ServerContextBase& context) {
 
 absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Identity>& identity,
                                 const std::vector<grpc::Service*>& services, LocalPort local_port) {
+  KeepFreedBuffers();
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -171,6 +194,8 @@ absl::StatusOr<Listener> Listen(const Address& address, const std::optional<Iden
                              kShortKeepaliveMs / 2);
   // So that a transfer from a machine that has vanished ends, and lets go of its files.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kServerKeepaliveMs);
+  for (const auto& [name, value] : FlowControl(kServerWindowBytes))
+    builder.AddChannelArgument(name, value);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   for (grpc::Service* service : services) builder.RegisterService(service);
   listener.server = builder.BuildAndStart();

@@ -11,8 +11,7 @@
 namespace lineal {
 namespace {
 
-// Small enough to be hashed and sent while it is still in the CPU's cache.
-constexpr int64_t kChunkBytes = 512 << 10;
+constexpr int64_t kChunkBytes = 1 << 20;
 
 absl::Status Damaged(const v1::Manifest::File& file) {
   return absl::DataLossError(
@@ -110,6 +109,9 @@ absl::Status WriteFolder(const fs::path& root, const v1::Manifest& manifest, Hel
     const int flags = O_RDWR | (start == 0 ? O_CREAT | O_EXCL : 0);
     LINEAL_ASSIGN_OR_RETURN(const Fd fd, Open(path, flags, 0666 | runs));
     LINEAL_RETURN_IF_ERROR(ReadStretch(fd, file, start, false, hasher, Ignore));
+    // Blocks that are reserved at once are filled faster. The size still tells how much has come.
+    if (file.size_bytes() > kChunkBytes)
+      fallocate(fd.get(), FALLOC_FL_KEEP_SIZE, 0, file.size_bytes());
     for (size_t left = file.size_bytes() - start; left > 0;) {
       if (bytes.empty()) bytes = source();
       if (bytes.empty()) return absl::UnavailableError("The transfer ended within " + file.path());

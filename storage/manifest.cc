@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "storage/hash_avx2.h"
 #include "xxhash.h"
 
 namespace lineal {
@@ -61,6 +62,9 @@ absl::Status SealInto(const fs::path& root, const std::string& folder,
 Hasher::Hasher() : state_(XXH3_createState(), XXH3_freeState) { XXH3_128bits_reset(state_.get()); }
 
 void Hasher::Add(std::string_view bytes) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return AddToHashWithAvx2(state_.get(), bytes);
+#endif
   XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
 }
 

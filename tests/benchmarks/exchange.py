@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from contextlib import closing
+from datetime import datetime
 
 import psutil
 
@@ -30,6 +31,20 @@ def start_worker(cli, name):
     return cli.start("worker", "--slots", 1, "--no-links", "--work-dir", cli.folder / name)
 
 
+def write(path):
+    block = os.urandom(1 << 20)
+    with open(path, "wb") as file:
+        for _ in range(SIZE_BYTES >> 20):
+            file.write(block)
+
+
+def warm_memory(scratch):
+    """A virtual machine gets back idle memory page by page, which would outweigh what is timed."""
+    os.sync()
+    write(scratch.path / "warm")
+    (scratch.path / "warm").unlink()
+
+
 def move(scratch):
     with closing(Lineal(scratch.path)) as cli:
         daemons = [cli.start_scheduler(), start_worker(cli, "a")]
@@ -40,21 +55,18 @@ def move(scratch):
         wait_for(
             lambda: list(cli.home.glob("archive/????????????????????????????????/files/large"))
         )
-        os.sync()
-        start = time.time()
+        warm_memory(scratch)
         daemons.append(start_worker(cli, "b"))
         wait_for(lambda: len(notes(cli, "began")) == 2)
         assert "Cannot fetch" not in daemons[2].log.read_text()
-        seconds = notes(cli, "began")[1] - start
+        connected = datetime.fromisoformat(daemons[2].log.read_text().split()[0])
+        seconds = notes(cli, "began")[1] - connected.timestamp()
         return Run(seconds, {"largest daemon, MB": max(map(peak_mb, daemons))})
 
 
 def copy(scratch):
-    block = os.urandom(1 << 20)
-    with open(scratch.path / "from", "wb") as file:
-        for _ in range(SIZE_BYTES >> 20):
-            file.write(block)
-    os.sync()
+    write(scratch.path / "from")
+    warm_memory(scratch)
     start = time.perf_counter()
     shutil.copyfile(scratch.path / "from", scratch.path / "to")
     return Run(time.perf_counter() - start)

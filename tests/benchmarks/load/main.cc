@@ -10,6 +10,7 @@
 #include "absl/log/absl_check.h"
 #include "common/home.h"
 #include "common/rpc.h"
+#include "grpcpp/create_channel.h"
 #include "lineal/v1/folder.grpc.pb.h"
 #include "storage/sqlite.h"
 #include "tests/benchmarks/load/synthetic_worker.h"
@@ -63,7 +64,11 @@ class Source final : public v1::FolderService::Service {
 void Stream(int64_t bytes) {
   Source source(bytes);
   const Listener listener = *Listen({"127.0.0.1"}, std::nullopt, {&source});
-  const Connection connection = *Connection::Open({listener.plain.Text()});
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // With gRPC's own flow control, which is faster than ours and takes more memory.
+  const Connection connection{grpc::CreateCustomChannel(
+      "ipv4:" + listener.plain.Text(), grpc::InsecureChannelCredentials(), arguments)};
   const auto context = connection.Context();
   const auto stub = v1::FolderService::NewStub(connection.channel);
   const auto stream = stub->GetFolder(context.get(), {});
