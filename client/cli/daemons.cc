@@ -1,5 +1,9 @@
 #include "client/cli/daemons.h"
 
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <iostream>
 #include <limits>
 
@@ -18,16 +22,31 @@
 namespace lineal {
 namespace {
 
+constexpr size_t kMaxLogBytes = 1000;
+
 void WaitFor(const std::stop_token& stop) {
   absl::Notification stopped;
   const std::stop_callback on_stop(stop, [&] { stopped.Notify(); });
   stopped.WaitForNotification();
 }
 
-void Log(std::string_view line) {
-  const std::string time =
-      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
-  std::cout << absl::StrCat(time, " ", Printable(line), "\n") << std::flush;
+// A log that nobody reads, or that has no room, loses lines and holds nothing up.
+void Log(std::string_view text) {
+  const std::string time = absl::FormatTime("%FT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  const std::string line =
+      absl::StrCat(time, " ", Printable(ToUtf8(text.substr(0, kMaxLogBytes))), "\n");
+  pollfd output = {STDOUT_FILENO, POLLOUT, 0};
+  if (poll(&output, 1, 0) == 1 && output.revents == POLLOUT) {
+    [[maybe_unused]] const ssize_t written = write(STDOUT_FILENO, line.data(), line.size());
+  }
+}
+
+// Each worker has two connections, and the usual limit is 1,024 files.
+void AllowManyConnections() {
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 absl::StatusOr<v1::ListWorkersResponse> ListWorkers() {
@@ -75,6 +94,7 @@ absl::Status WorkerCommand(const Arguments& arguments) {
 }
 
 absl::Status SchedulerCommand(const Arguments& arguments) {
+  AllowManyConnections();
   ForgetOtherSchedulers();
   const std::stop_token stop = CatchInterrupts();
   const Home home = Home::FromEnvironment();

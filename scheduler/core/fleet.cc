@@ -184,9 +184,7 @@ void Fleet::HandleEvent(int64_t id, const Event& event, absl::Time now) {
            now);
     }
   } else if (event.has_result()) {
-    worker.tasks.erase(event.attempt());
-    worker.streaks.erase(task.study);
-    run.Commit(task.segment, event.result(), now);
+    HandleResult(worker, event, now);
   } else if (event.has_failure()) {
     Fail(worker, event.attempt(), Blame(worker, event, now), now);
   }
@@ -207,6 +205,25 @@ void Fleet::HandleReady(WorkerState& worker, const Event& event, absl::Time now)
   if (run.Measure(event.ready().steps_per_epoch(), now)) {
     for (auto& [id, other] : workers_) other.needs_plan = true;
   }
+}
+
+void Fleet::HandleResult(WorkerState& worker, const Event& event, absl::Time now) {
+  const WorkerState::Task task = worker.tasks.at(event.attempt());
+  StudyRun& run = *studies_.at(task.study);
+  if (run.precision().empty() ||
+      run.precision() == event.result().finish().execution().precision()) {
+    worker.tasks.erase(event.attempt());
+    worker.streaks.erase(task.study);
+    return run.Commit(task.segment, event.result(), now);
+  }
+  // Its process began before the choice was made. The next one is told.
+  const v1::Failure failure = Lost("The study trains in " + run.precision());
+  if (worker.slots.contains(task.slot) && !worker.slots.at(task.slot).attempts.empty()) {
+    Fail(worker, worker.slots.at(task.slot).attempts.begin()->second, failure, now);
+  }
+  worker.slots.erase(task.slot);
+  worker.known_studies.erase(task.study);
+  Fail(worker, event.attempt(), failure, now);
 }
 
 // A failure that is likelier the worker's than the trial's uses up no retry.

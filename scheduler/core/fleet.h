@@ -46,6 +46,7 @@ class Fleet {
   void Remove(int64_t id, const std::string& why, absl::Time now);
   void HandleEvent(int64_t id, const worker::v1::Event& event, absl::Time now);
   void HandleReady(WorkerState& worker, const worker::v1::Event& event, absl::Time now);
+  void HandleResult(WorkerState& worker, const worker::v1::Event& event, absl::Time now);
   v1::Failure Blame(WorkerState& worker, const worker::v1::Event& event, absl::Time now);
   void Fail(WorkerState& worker, int64_t attempt, const v1::Failure& failure, absl::Time now);
   void Log(const WorkerState& worker, std::string_view news);

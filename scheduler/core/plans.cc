@@ -34,6 +34,8 @@ worker::v1::Plan MakePlan(int64_t id, Workers& workers, const Studies& studies,
       worker::v1::Job& job = *plan.add_jobs();
       job.set_study_id(state.study);
       *job.mutable_spec() = run.study().spec();
+      if (!run.precision().empty())
+        job.mutable_spec()->mutable_trainer()->set_precision(run.precision());
       *job.mutable_code() = run.study().code();
     }
     worker::v1::Slot& slot = *plan.add_slots();

@@ -127,12 +127,17 @@ void StudyRun::Commit(int64_t id, const worker::v1::Result& result, absl::Time n
   }
 }
 
+void StudyRun::PinPrecision(const v1::Segment& committed) {
+  if (study_.spec().trainer().precision() == "auto") precision_ = committed.execution().precision();
+}
+
 void StudyRun::CommitOpen(v1::Segment scored, absl::Time now) {
   TrialState& trial = trials_[scored.trial()];
   v1::Segment& segment = trial.newest = std::move(scored);
   db_.CommitAttempt(running_.at(segment.id()), segment.end_step());
   db_.PutSegment(id_, segment);
   rounds_.Add(segment);
+  PinPrecision(segment);
   Keep(segment);
   const double own_score = segment.candidates(0).score();
   if (search().IsKept(segment.trial()) &&

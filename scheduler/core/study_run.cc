@@ -57,6 +57,10 @@ absl::StatusOr<std::unique_ptr<StudyRun>> StudyRun::Load(Database& db, Copies& c
   run->Requeue();
   if (run->trials_.empty()) LINEAL_RETURN_IF_ERROR(run->Plan());
   run->rounds_.Load(db, run->id_, run->Front());
+  db.LoadSegments(run->id_, [&](const v1::Segment& any) {
+    run->PinPrecision(any);
+    return false;
+  });
   run->TakeStock();
   return run;
 }

@@ -34,6 +34,8 @@ class StudyRun {
   int64_t id() const { return id_; }
   const v1::Study& study() const { return study_; }
   const Holds& holds() const { return holds_; }
+  // What the built-in trainer's `auto` has come to in the first committed segment; empty before.
+  const std::string& precision() const { return precision_; }
   // It only waits for its checkpoints to be archived.
   bool finishing() const { return finishing_.has_value(); }
   // It has ended, and has no checkpoint left to archive.
@@ -109,6 +111,7 @@ class StudyRun {
 
   bool LooksHopeless() const;
   void EndAttempt(int64_t segment, absl::Time now);
+  void PinPrecision(const v1::Segment& committed);
   void CommitOpen(v1::Segment scored, absl::Time now);
   void CommitRetrained(v1::Segment scored, absl::Time now);
   bool Charge(int64_t segment, v1::Failure& failure, absl::Time now);
@@ -126,6 +129,7 @@ class StudyRun {
   const int64_t id_;
   v1::Study study_;
   MetricNames metric_names_;
+  std::string precision_;
   const Policy& policy_;
   Timeline timeline_;
   Space space_;

@@ -1,6 +1,5 @@
 """One scheduler under the load of synthetic workers."""
 
-import resource
 import subprocess
 import time
 from contextlib import closing, contextmanager
@@ -16,11 +15,9 @@ METRICS = 10
 @contextmanager
 def cluster(scratch, workers, metrics):
     """Yields the CLI and the scheduler's process, once all the workers are connected."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # For the synthetic workers.
     with closing(Lineal(scratch.path)) as cli:
         scheduler = cli.start_scheduler()
-        command = ["lineal-load", "workers", str(workers), str(metrics)]
+        command = ["prlimit", "--nofile=4096", "lineal-load", "workers", str(workers), str(metrics)]
         cli.processes.append(subprocess.Popen(command, env=cli.env))
         wait_for(lambda: len(cli.table("workers")) == workers)
         yield cli, scheduler

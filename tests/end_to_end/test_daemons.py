@@ -1,5 +1,6 @@
 """The scheduler and workers as separate processes, and `lineal run` as one."""
 
+import fcntl
 import os
 import pty
 import shutil
@@ -218,6 +219,20 @@ def test_pause_resume_cancel_and_delete(lineal):
     assert lineal.table("best", "study")[0]["step"] == 10
     lineal("delete", "study")
     assert lineal.table("list") == []
+
+
+def test_log_that_nobody_reads_holds_nothing_up(lineal):
+    ours, theirs = os.pipe()
+    fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, 4096)
+    command = ["lineal", "scheduler", "--no-dashboard"]
+    lineal.processes.append(subprocess.Popen(command, env=lineal.env, stdout=theirs))
+    assert b"listening" in os.read(ours, 4096)
+    os.write(theirs, bytes(4096))
+    lineal("run", job(lineal, name="full"))
+    os.close(ours)
+    lineal("run", job(lineal, name="closed"))
+    assert lineal.processes[0].poll() is None
+    os.close(theirs)
 
 
 def test_one_scheduler_per_folder_with_private_tokens(lineal):

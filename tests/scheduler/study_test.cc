@@ -65,6 +65,25 @@ TEST(Failures, OutOfMemoryHalvesOnlyThePhaseThatFailedAndUsesNoRetry) {
   EXPECT_EQ(study.max_micro_batch_size(), 0);
 }
 
+TEST(Precision, IsChosenOnceForUnlikeWorkers) {
+  Simulation simulation(2);
+  v1::StudySpec spec = Spec(JobText(kPbt));
+  spec.mutable_trainer()->set_precision("auto");
+  int results = 0;
+  simulation.precision = [&](const v1::Segment&) { return ++results == 2 ? "fp16" : "bf16"; };
+  ASSERT_EQ(
+      simulation.Call([&](Core& core, absl::Time now) { return core.Create(spec, {}, "", now); }),
+      absl::OkStatus());
+  simulation.Step();
+  simulation.Step();
+  EXPECT_EQ(simulation.Study().committed_segments(), 1);
+  EXPECT_EQ(simulation.plan().jobs(0).spec().trainer().precision(), "bf16");
+  simulation.Restart();
+  EXPECT_EQ(simulation.plan().jobs(0).spec().trainer().precision(), "bf16");
+  EXPECT_EQ(simulation.Run().trained_steps(), 200);
+  EXPECT_EQ(simulation.Study().failed_attempts(), 0);
+}
+
 TEST(Rounds, StatusSaysWhatTheRoundWaitsFor) {
   Simulation simulation(2);
   simulation.stalls = [](const v1::Segment& segment) { return segment.trial() == 2; };

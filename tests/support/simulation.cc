@@ -127,6 +127,7 @@ void Simulation::Serve(const worker::v1::Attempt& attempt) {
   }
   trial::v1::Candidate& raw = *event.mutable_result()->mutable_finish()->add_candidates();
   raw.set_name("raw");
+  event.mutable_result()->mutable_finish()->mutable_execution()->set_precision(precision(segment));
   (*raw.mutable_metrics())["score"] = train(segment, weights);
   std::string digest = absl::StrCat(segment.end_step());
   for (const double weight : weights) absl::StrAppend(&digest, " ", ExactText(weight));

@@ -39,6 +39,8 @@ class Simulation {
   };
   // Segments that stay in their slots.
   std::function<bool(const v1::Segment&)> stalls = [](const v1::Segment&) { return false; };
+  // What a trial reports that it has computed in.
+  std::function<std::string(const v1::Segment&)> precision = [](const v1::Segment&) { return ""; };
   int64_t steps_per_epoch = 0;
 
   absl::Status Call(const std::function<absl::Status(Core&, absl::Time)>& change);

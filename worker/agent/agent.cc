@@ -103,6 +103,14 @@ void Agent::Leave(absl::Duration grace, absl::Duration farewell) {
   Await([this] { return !core_.connected(); }, absl::Now() + kGoodbyeTimeout);
 }
 
+// Transfers are tried again and again, so the same error is logged once.
+void Agent::Complain(std::string_view doing, const absl::Status& status) {
+  const std::string line = absl::StrCat("Cannot ", doing, ": ", status.message());
+  const absl::MutexLock lock(mutex_);
+  if (absl::IsCancelled(status) || !core_.connected()) return;
+  if (std::exchange(last_complaint_, line) != line) options_.log(line);
+}
+
 void Agent::NoteFullDisk(std::string_view cause) {
   const std::string trouble = ToUtf8(absl::StrCat(
       "cannot write to ", folder_.parent_path().native(), " (", Tail(Gist(cause), 300), ")"));
@@ -191,9 +199,10 @@ void Agent::Fetch(const std::string& digest, const std::optional<worker::v1::Pee
         if (absl::IsResourceExhausted(folder.status())) {
           const absl::MutexLock lock(mutex_);
           NoteFullDisk(folder.status().message());
-        } else if (source && !absl::IsCancelled(folder.status())) {
-          options_.log(absl::StrCat("Cannot fetch from the worker at ", source->address(),
-                                    ", so the scheduler is asked: ", folder.status().message()));
+        } else if (source) {
+          Complain("fetch from the worker at " + source->address(), folder.status());
+        } else if (!absl::IsNotFound(folder.status())) {
+          Complain("fetch from the archive", folder.status());
         }
         return folder.status();
       });
@@ -203,12 +212,13 @@ void Agent::Upload(const std::string& digest) {
   StartTransfer(digest,
                 [this, cached = cache_.Find(digest), scheduler = scheduler_](
                     const std::stop_token& cancel) -> absl::StatusOr<CachedRef> {
-                  const absl::Status sent =
+                  absl::Status sent =
                       FolderClient(scheduler, options_.link, cancel)
                           .Put(cached->folder->files(), cached->manifest, cached->stamp);
                   if (absl::IsDataLoss(sent)) Discard(cached);
-                  LINEAL_RETURN_IF_ERROR(sent);
-                  return nullptr;
+                  if (sent.ok()) return nullptr;
+                  Complain("send a checkpoint to the archive", sent);
+                  return sent;
                 });
 }
 

@@ -70,6 +70,7 @@ class Agent final : private Host {
                      std::function<absl::StatusOr<CachedRef>(const std::stop_token&)> move);
   void Deliver(int64_t session, std::span<worker::v1::Event> events,
                const std::vector<CachedRef>& checkpoints);
+  void Complain(std::string_view doing, const absl::Status& status);
   void NoteFullDisk(std::string_view cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Keeps the core's time until the condition holds or the deadline has passed.
   void Await(absl::FunctionRef<bool()> condition, absl::Time deadline)
@@ -89,6 +90,7 @@ class Agent final : private Host {
   bool stop_requested_ ABSL_GUARDED_BY(mutex_) = false;
   bool leaving_ ABSL_GUARDED_BY(mutex_) = false;  // No slot is kept waiting any more.
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::string last_complaint_ ABSL_GUARDED_BY(mutex_);
   int64_t slots_opened_ ABSL_GUARDED_BY(mutex_) = 0;
   int slots_alive_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<int64_t, std::unique_ptr<Slot>> open_ ABSL_GUARDED_BY(mutex_);
