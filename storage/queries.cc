@@ -137,7 +137,7 @@ void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial) {
 
 std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study) {
   std::vector<v1::Segment> segments;
-  auto row = db.Query("SELECT data FROM segments WHERE study = ? ORDER BY id", study);
+  auto row = db.Query("SELECT data FROM segments WHERE study = ? ORDER BY start_step, id", study);
   while (row.Next()) segments.push_back(row.Parse<v1::Segment>(0));
   return segments;
 }

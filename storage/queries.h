@@ -54,7 +54,8 @@ std::vector<SeriesInfo> ListSeries(Sqlite& db, int64_t attempt);
 // Takes a running attempt out of the trial, as when no scheduler will commit it.
 void RewindTrial(Sqlite& db, int64_t study, v1::Trial& trial);
 
-// All that the study has, in the order of their making. So a parent comes before its children.
+// All that the study has, by their first step and then their id. So a parent comes before its
+// children.
 std::vector<v1::Segment> ReadSegments(Sqlite& db, int64_t study);
 
 absl::StatusOr<v1::Segment> FindSegment(Sqlite& db, int64_t study, int64_t id);

@@ -6,6 +6,9 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browser import wait_until_drawn
 from tests.dashboard.toy import MARKUP, Site, held_toy, toy_job
+from tests.end_to_end.proxy import Proxy
+from tests.end_to_end.test_checkpoints import BULK, MEGABYTE, start_worker
+from tests.end_to_end.trials import job, wait_for_reason
 
 expect.set_options(timeout=60_000)
 
@@ -276,3 +279,30 @@ def test_empty_and_failed_states_say_what_to_do(page, lineal):
         visit(page, site, f"study/toy/{view}")
         expect(page.get_by_role("main")).to_contain_text("<u>broken</u>")
         expect(page.get_by_role("main")).to_contain_text(words)
+
+
+def test_steps_that_were_trained_again_are_drawn_once(lineal, page):
+    lineal.start_scheduler("--no-dashboard")
+    lost = start_worker(lineal, "a", Proxy(lineal, MEGABYTE // 2))
+    noisy = "random.Random.gauss = lambda *_: random.random()"
+    lineal("submit", job(lineal, start=noisy, end=BULK))
+    wait_for_reason(lineal, "Waiting for checkpoints to reach the archive", trained_steps=80)
+    site = Site.serve(lineal)
+    visit(page, site, "study/study")
+    expect(page.get_by_text("Not yet archived")).to_be_visible()
+    lost.kill()
+    lost.wait()
+    start_worker(lineal, "a")
+    lineal("watch", "study")
+
+    rows = site.ask("segments", study="study")
+    places = {row[0]: place for place, row in enumerate(rows)}
+    assert all(places[row[2]] < places[row[0]] for row in rows if row[2])
+    twins = [row[0] for row in rows if [r[1:5:3] for r in rows].count(row[1:5:3]) > 1]
+    assert len(twins) >= 2
+    page.goto("about:blank")
+    for segment in twins[:2]:
+        visit(page, site, f"study/study/tree?segment={segment}")
+        expect(page.get_by_label("Segment", exact=True)).to_contain_text("Its checkpoint was lost")
+    expect(page.get_by_label("Family tree of 16 segments")).to_be_visible()
+    expect(page.get_by_text("Segments trained again")).to_be_visible()

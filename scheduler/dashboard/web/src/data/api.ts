@@ -30,6 +30,10 @@ export interface Study {
   committed_segments: number;
   running_segments: number;
   failed_attempts: number;
+  retrained_segments: number;
+  unarchived_checkpoints: number;
+  /** It is paused until a full disk has room. */
+  waits_for_room: boolean;
   last_failure?: { message: string };
   baseline_score?: Score;
   best?: { trial: number; step: number; score: number; segment: number; candidate: string };
@@ -99,6 +103,8 @@ export interface Worker {
   cpus: number;
   gpus: number;
   max_slots: number;
+  /** Why it gets no new work, as in "is leaving"; empty if it does. */
+  trouble: string;
   slots: { study: string; cpus: number; gpus: number[]; tasks: Task[] }[];
 }
 

@@ -13,6 +13,8 @@ export interface Segment {
   score?: number;
   scores: number[];
   params: Params;
+  /** Its checkpoint was lost, and training it again gave another. */
+  retrained: boolean;
   parent?: Segment;
   children: Segment[];
   /** The same trial's segments before and after it. */
@@ -38,6 +40,27 @@ function chain(last: Segment | undefined, link: "parent" | "previous"): Segment[
 
 export const lineageOf = (last: Segment | undefined): Segment[] => chain(last, "parent");
 
+/**
+ * By the id of each segment that a history leaves out for its twin, that twin's id. Twins are one
+ * trial's steps, committed more than once. As in a history, the one that the trial went on from
+ * counts, or else the latest.
+ */
+function twinsOf(rows: SegmentRow[]): Map<number, number> {
+  const ranges = new Map<string, number[]>();
+  const followed = new Set<string>();
+  for (const [id, trial, parent, state, start] of rows) {
+    followed.add(`${trial} ${parent}`);
+    const key = `${trial} ${start}`;
+    if (state === "committed") ranges.set(key, [...(ranges.get(key) ?? []), id]);
+  }
+  const twins = new Map<number, number>();
+  for (const [key, ids] of ranges) {
+    const kept = ids.findLast((id) => followed.has(`${parseInt(key)} ${id}`)) ?? Math.max(...ids);
+    for (const id of ids) if (id !== kept) twins.set(id, kept);
+  }
+  return twins;
+}
+
 export class Family {
   /** A parent comes before its children. */
   readonly segments: Segment[] = [];
@@ -48,8 +71,11 @@ export class Family {
   private readonly newest = new Map<number, Segment>();
 
   constructor(rows: SegmentRow[]) {
+    const twins = twinsOf(rows);
+    const retrained = new Set(twins.values());
     for (const [id, trial, parentId, state, start, end, scoreTexts, own] of rows) {
-      const parent = this.byId.get(parentId);
+      if (twins.has(id)) continue;
+      const parent = this.byId.get(twins.get(parentId) ?? parentId);
       const previous = this.newest.get(trial);
       const params = own ?? parent?.params ?? {};
       const scores = scoreTexts.map(Number);
@@ -63,6 +89,7 @@ export class Family {
         score: scores.at(-1),
         scores,
         params,
+        retrained: retrained.has(id),
         ...links,
       };
       this.segments.push(segment);
@@ -72,6 +99,10 @@ export class Family {
       if (state !== "open" && state !== "committed") continue;
       if (previous) previous.next = segment;
       this.newest.set(trial, segment);
+    }
+    for (const [id, kept] of twins) {
+      const segment = this.byId.get(kept);
+      if (segment) this.byId.set(id, segment);
     }
     const first = this.segments[0]?.params ?? {};
     this.varied = paramNames(first).filter((name) =>

@@ -157,6 +157,12 @@ export function SegmentPanel({ data, segment, select }: Props) {
       )}
       <h3>{isCopy(segment) ? "Why it was copied" : "How it started"}</h3>
       <p>{sentence(reason.split(";")[0] ?? "")}</p>
+      {segment.retrained && (
+        <p class="banner">
+          Its checkpoint was lost, and training these steps again gave another. This is the one in
+          the trial's own history.
+        </p>
+      )}
       <Values segment={segment} />
       <Fate {...{ data, segment, select }} />
       {last_failure && (

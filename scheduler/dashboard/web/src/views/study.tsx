@@ -62,6 +62,11 @@ function Head({ data: { study, trials, live } }: { data: StudyData }) {
           <StudyProgress study={study} />
         </Stat>
         <Stat title="Run time">{duration(study.active_seconds)}</Stat>
+        {live && study.unarchived_checkpoints > 0 && (
+          <Stat title="Not yet archived">
+            {counted(study.unarchived_checkpoints, "checkpoint")}
+          </Stat>
+        )}
         {left !== undefined && <Stat title="Time left">{duration(left)}</Stat>}
       </dl>
     </div>
@@ -70,7 +75,11 @@ function Head({ data: { study, trials, live } }: { data: StudyData }) {
 
 function Remarks({ data: { study, live } }: { data: StudyData }) {
   const state = stateOf(study, live);
-  const ending = state !== "running" && state !== "idle" && state !== "failed" && study.reason;
+  const alarming = state === "failed" || study.waits_for_room;
+  const ending = state !== "running" && state !== "idle" && !alarming && study.reason;
+  const retrained =
+    study.retrained_segments > 0 &&
+    `Segments trained again because their checkpoints were lost: ${whole(study.retrained_segments)}`;
   return (
     <>
       {state === "idle" && (
@@ -78,8 +87,8 @@ function Remarks({ data: { study, live } }: { data: StudyData }) {
           No scheduler is running. <code>lineal run</code> with the same job goes on from here.
         </p>
       )}
-      {state === "failed" && <pre class="banner bad">{study.reason}</pre>}
-      {[ending, ...study.notes].filter(Boolean).map((note, index) => (
+      {alarming && <pre class="banner bad">{study.reason}</pre>}
+      {[ending, ...study.notes, retrained].filter(Boolean).map((note, index) => (
         <p key={index} class="banner">
           {note}
         </p>

@@ -19,7 +19,8 @@ function Training({ study, task }: { study: string; task: Task }) {
   );
 }
 
-function WorkerCard({ worker: { name, cpus, gpus, max_slots, slots } }: { worker: Worker }) {
+function WorkerCard({ worker }: { worker: Worker }) {
+  const { name, cpus, gpus, max_slots, slots, trouble } = worker;
   const busy = slots.filter(({ tasks }) => tasks.length > 0).length;
   const size = [
     counted(cpus, "core"),
@@ -33,7 +34,8 @@ function WorkerCard({ worker: { name, cpus, gpus, max_slots, slots } }: { worker
         <span class="hint">{size.filter(Boolean).join(" · ")}</span>
         <span class="hint push">{counted(busy, "slot")} busy</span>
       </div>
-      {slots.length === 0 && <p class="hint inset">It is waiting for a study.</p>}
+      {trouble && <p class="banner bad inset">It {trouble}.</p>}
+      {slots.length === 0 && !trouble && <p class="hint inset">It is waiting for a study.</p>}
       <ul class="slots">
         {slots.map((slot, index) => (
           <li key={index}>
