@@ -1,13 +1,21 @@
 #include "scheduler/core/holds.h"
 
 namespace lineal {
+namespace {
+
+// The fallback of a checkpoint that was trained from none.
+constexpr std::string_view kScratch = "scratch";
+
+bool IsFolder(const std::string& fallback) { return !fallback.empty() && fallback != kScratch; }
+
+}  // namespace
 
 Holds::Holds(Database& db, int64_t study, Copies& copies)
     : db_(db), study_(study), copies_(copies) {
   const std::vector<Database::Hold> stored = db.Holds(study);
   for (const Database::Hold& hold : stored) {
     holds_[hold.digest].fallback = hold.fallback;
-    if (!hold.fallback.empty()) ++holds_[hold.fallback].dependents;
+    if (IsFolder(hold.fallback)) ++holds_[hold.fallback].dependents;
     copies_.Claim(hold.digest, {.used = 1, .wanted = 1});
   }
   for (const Database::Hold& hold : stored) Notice(hold.digest);
@@ -19,12 +27,15 @@ Holds::~Holds() {
   }
 }
 
-void Holds::Want(const std::string& digest, const std::string& trained_from) {
+void Holds::Want(const std::string& digest, const std::optional<std::string>& trained_from) {
   if (digest.empty()) return;
   if (Contains(digest)) return SetWanted(digest, true);
-  const bool falls_back = !IsArchived(digest) && Contains(trained_from);
-  if (falls_back) ++holds_.at(trained_from).dependents;
-  const Hold& hold = holds_[digest] = {.fallback = falls_back ? trained_from : ""};
+  std::string fallback;
+  if (trained_from && !IsArchived(digest)) {
+    if (trained_from->empty()) fallback = kScratch;
+    if (Contains(*trained_from)) ++holds_.at(fallback = *trained_from).dependents;
+  }
+  const Hold& hold = holds_[digest] = {.fallback = std::move(fallback)};
   db_.PutHold({study_, digest, hold.fallback});
   copies_.Claim(digest, {.kept = 1, .used = 1, .wanted = 1});
   Classify(digest);
@@ -55,7 +66,7 @@ void Holds::Classify(const std::string& digest) {
 
 void Holds::DropFallback(Hold& hold) {
   const std::string fallback = std::exchange(hold.fallback, "");
-  if (fallback.empty()) return;
+  if (!IsFolder(fallback)) return;
   --holds_.at(fallback).dependents;
   ReleaseIfSpare(fallback);
 }
@@ -81,7 +92,8 @@ std::vector<std::string> Holds::Obstacles(const std::string& checkpoint) const {
   if (checkpoint.empty() || IsArchived(checkpoint)) return {};
   if (!IsAtHand(checkpoint)) return {checkpoint};
   const std::string fallback = Contains(checkpoint) ? holds_.at(checkpoint).fallback : "";
-  if (fallback.empty() || IsArchived(fallback)) return {};
+  if (fallback.empty()) return {checkpoint};
+  if (fallback == kScratch || IsArchived(fallback)) return {};
   return {checkpoint, fallback};
 }
 

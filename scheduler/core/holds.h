@@ -2,6 +2,7 @@
 #define LINEAL_SCHEDULER_CORE_HOLDS_H_
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,8 +21,9 @@ class Holds {
   // The archive goes on keeping them.
   ~Holds();
 
-  // Ignores an empty digest.
-  void Want(const std::string& digest, const std::string& trained_from = "");
+  // Ignores an empty digest. `trained_from` is empty for a first segment. Where it is not known,
+  // nothing starts from the checkpoint until that is archived.
+  void Want(const std::string& digest, const std::optional<std::string>& trained_from = {});
   void WantOnly(const std::set<std::string>& wanted);
 
   // Takes note that a folder's copies have changed. Returns whether it is held.

@@ -44,7 +44,8 @@ void Cluster::Damage(Disk& disk) {
 }
 
 void Cluster::Strike() {
-  if (!world_.stormy) return;
+  striking_ = world_.stormy;
+  if (!striking_) return;
   world_.After(world_.UpTo(absl::Seconds(3)), [this] { Strike(); });
   const size_t index = world_.Below(std::ssize(workers_));
   WorkerNode* const worker = workers_[index].get();
@@ -102,32 +103,64 @@ void Cluster::RunFor(absl::Duration period, absl::FunctionRef<bool()> done) {
   }
 }
 
-v1::Study Cluster::Run(const v1::StudySpec& spec, bool stormy) {
-  workers_.resize(stormy ? 1 + world_.Below(4) : 1);
-  for (size_t i = 0; i < workers_.size(); ++i) Replace(i);
-  Insist([this, spec](Core& core) {
-    const absl::Status created = core.Create(spec, {}, "", world_.now());
-    world_.Expect(created.ok(), created.message());
-  });
+void Cluster::AddTwin(v1::StudySpec spec) {
+  ++world_.tally["twin studies"];
+  spec.set_name("twin");
+  const int64_t fate = world_.Below(3);
+  if (fate == 0) spec.mutable_stop()->set_wall_time("3s");
+  const auto cut_short = [this, fate](Core& core) {
+    v1::DeleteStudyRequest request;
+    request.set_study("twin");
+    request.set_force(true);
+    if (fate == 1) core.Cancel("twin", world_.now()).IgnoreError();
+    if (fate == 2) core.Delete(request, world_.now()).IgnoreError();
+  };
+  Insist([this, spec](Core& core) { core.Create(spec, {}, "", world_.now()).IgnoreError(); },
+         [this, cut_short] {
+           world_.After(world_.UpTo(absl::Seconds(10)), [this, cut_short] { Insist(cut_short); });
+         });
+}
+
+v1::Study Cluster::RunToEnd(bool stormy) {
   world_.stormy = stormy;
-  damages_left_ = world_.Below(2) == 0 ? 0 : 3;
-  Strike();
-  v1::Study study;
+  if (!striking_) Strike();
+  v1::Study study = FindStudy(head_.db().sql(), "study")->study;
   const auto has_ended = [&] {
-    if (!head_.TakeChanged()) return false;
-    study = FindStudy(head_.db().sql(), "study").value_or(StudyRecord()).study;
-    return !study.name().empty() && HasEnded(study);
+    if (head_.TakeChanged()) study = FindStudy(head_.db().sql(), "study")->study;
+    return HasEnded(study);
   };
   RunFor(absl::Seconds(5 + world_.Below(40)), has_ended);
   world_.stormy = false;
-  if (study.name().empty() || !HasEnded(study)) RunFor(absl::Minutes(5), has_ended);
-  const auto is_clean = [&] {
-    return head_.up() && std::ranges::all_of(workers_, [](const auto& worker) {
-             return worker == nullptr || worker->disk.empty();
-           });
+  RunFor(absl::Minutes(15), has_ended);
+  return study;
+}
+
+v1::Study Cluster::Run(const v1::StudySpec& spec,
+                       const std::optional<v1::ExtendStudyRequest>& extension, bool stormy) {
+  workers_.resize(stormy ? 1 + world_.Below(4) : 1);
+  for (size_t i = 0; i < workers_.size(); ++i) Replace(i);
+  const auto call = [this](const HeadNode::Task& task) {
+    const auto answered = std::make_shared<bool>();
+    Insist(task, [answered] { *answered = true; });
+    RunFor(absl::Minutes(1), [&] { return *answered; });
   };
-  RunFor(absl::Minutes(1), is_clean);
-  world_.Expect(is_clean(), "a worker keeps folders for ever");
+  call([this, spec](Core& core) { core.Create(spec, {}, "", world_.now()).IgnoreError(); });
+  if (stormy && world_.Below(4) == 0) AddTwin(spec);
+  damages_left_ = world_.Below(2) == 0 ? 0 : 3;
+  v1::Study study = RunToEnd(stormy);
+  if (extension && HasEnded(study)) {
+    call([this, extension](Core& core) { core.Extend(*extension, world_.now()).IgnoreError(); });
+    study = RunToEnd(stormy);
+  }
+  const auto is_clean = [&] {
+    return head_.up() &&
+           std::ranges::all_of(
+               workers_,
+               [](const auto& worker) { return worker == nullptr || worker->disk.empty(); }) &&
+           std::ranges::all_of(ReadStudies(head_.db().sql(), 0, -1), HasEnded, &StudyRecord::study);
+  };
+  RunFor(absl::Minutes(15), is_clean);
+  world_.Expect(is_clean(), "a worker keeps folders, or a study goes on, for ever");
   return study;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "common/home.h"
 #include "common/series.h"
+#include "common/spec.h"
 #include "common/text.h"
 #include "storage/history.h"
 #include "tests/support/testing.h"
@@ -16,6 +17,9 @@ namespace {
 
 constexpr int64_t kDefaultSeeds = 600;
 constexpr int kSeedsPerJob = 10;
+constexpr Trainer::Kind kTrainers[] = {
+    Trainer::kSameBytes, Trainer::kSameScores, Trainer::kSameBytes, Trainer::kNoisy,
+    Trainer::kSameBytes, Trainer::kSameScores, Trainer::kNoBytes};
 
 v1::StudySpec RandomJob(int64_t number) {
   Random random({number});
@@ -24,7 +28,7 @@ v1::StudySpec RandomJob(int64_t number) {
   const int64_t rounds = 2 + random.Below(4);
   std::string job = absl::StrCat(
       "algorithm: ", algorithm, "\nseed: ", number, "\npopulation: ", 2 + random.Below(3),
-      "\nmax_retries: 100\nkeep_checkpoints: ", random.Below(3),
+      "\nmax_retries: 2\nkeep_checkpoints: ", random.Below(3),
       "\naverage_weights: ", random.Below(3) == 0 ? "true" : "false",
       random.Below(4) == 0 ? absl::StrCat("\nperturbation_interval: 1\nepochs: ", rounds)
                            : absl::StrCat("\nperturbation_interval: 2\nsteps: ", 2 * rounds));
@@ -51,7 +55,8 @@ std::string ReadRows(Cluster& cluster, v1::ReadHistoryRequest request, int64_t s
     const v1::Series &after = part.series(0), &before = part.series(1);
     for (int i = 0; i < PointCount(after); ++i) {
       world.Expect(StepAt(after, i) == ++step, "step ", step, " is missing");
-      world.Expect(!request.lineage() || step == 1 || before.values(i) == last_weight,
+      world.Expect(!request.lineage() || step == 1 || world.trainer.kind == Trainer::kNoBytes ||
+                       before.values(i) == last_weight,
                    "the weights jump before step ", step);
       last_weight = after.values(i);
       absl::StrAppend(&rows, part.segment().trial(), " ", last_weight, " ",
@@ -83,12 +88,19 @@ void CheckArchive(Cluster& cluster, const v1::Study& study) {
 
 // Runs a study, checks what must always hold, and returns all that must not depend on faults.
 std::string Outcome(Cluster& cluster, const v1::StudySpec& spec, bool stormy) {
-  const v1::Study study = cluster.Run(spec, stormy);
+  std::optional<v1::ExtendStudyRequest> extension;
+  if (spec.seed() % 4 == 0) {
+    extension.emplace().set_study("study");
+    UnitOf(spec) == "steps" ? extension->set_steps(12) : extension->set_epochs(6);
+  }
+  const v1::Study study = cluster.Run(spec, extension, stormy);
   World& world = cluster.world();
   Sqlite& db = cluster.head().db().sql();
-  world.Expect(study.state() == v1::Study::STATE_FINISHED, "it does not finish: ", study.reason());
+  const bool fails = world.trainer.fails && study.reason().starts_with("Every trial fails");
+  world.Expect(study.state() == v1::Study::STATE_FINISHED || fails,
+               "it does not finish: ", study.reason());
   if (!world.violations.empty()) return "";
-  CheckArchive(cluster, study);
+  if (!fails) CheckArchive(cluster, study);
   world.tally["retrained segments"] += study.retrained_segments();
 
   std::string outcome = absl::StrCat(study.reason(), study.trained_steps(), "\n");
@@ -109,9 +121,10 @@ std::string Outcome(Cluster& cluster, const v1::StudySpec& spec, bool stormy) {
   }
   request.set_best(true);
   outcome += ReadRows(cluster, request, study.best().step(), weight);
-  world.Expect(weight == world.checkpoints.at(study.best().checkpoint()).weight,
+  world.Expect(world.trainer.kind == Trainer::kNoBytes ||
+                   weight == world.checkpoints.at(study.best().checkpoint()).weight,
                "the best checkpoint is not the end of its history");
-  if (world.trainer == Trainer::kSameBytes) outcome += study.best().checkpoint();
+  if (world.trainer.kind == Trainer::kSameBytes) outcome += study.best().checkpoint();
 
   // A point that came twice would replace itself, but a line would show.
   std::set<std::string> lines;
@@ -133,8 +146,8 @@ TEST(Storm, EveryStudyEndsAsItWouldWithoutFaults) {
   for (int64_t seed = first; seed < first + count; ++seed) {
     const int64_t job = seed / kSeedsPerJob;
     const v1::StudySpec spec = RandomJob(job);
-    const auto trainer = static_cast<Trainer>(std::max<int64_t>(0, job % 5 - 2));
-    const bool repeatable = !spec.asynchronous() && trainer != Trainer::kNoisy;
+    const Trainer trainer = {kTrainers[job % std::ssize(kTrainers)], job % 5 == 0, job % 6 == 1};
+    const bool repeatable = !spec.asynchronous() && trainer.kind != Trainer::kNoisy;
     if (repeatable && (seed == first || seed % kSeedsPerJob == 0)) {
       Cluster undisturbed(0, trainer);
       calm = Outcome(undisturbed, spec, false);
@@ -150,7 +163,7 @@ TEST(Storm, EveryStudyEndsAsItWouldWithoutFaults) {
   std::cout << count << " seeds: " << absl::StrJoin(tally, ", ", absl::PairFormatter(" ")) << "\n";
   if (count < kDefaultSeeds) return;
   // The storms are what they are meant to be.
-  EXPECT_EQ(tally.size(), 17);
+  EXPECT_EQ(tally.size(), 18);
   EXPECT_THAT(tally, testing::Each(testing::Pair(testing::_, testing::Gt(0))));
 }
 

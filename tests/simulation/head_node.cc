@@ -75,7 +75,7 @@ void HeadNode::CheckAttempt(const worker::v1::Attempt& attempt) {
     return digest.empty() || world_.ever_archived.contains(digest);
   };
   const std::string& parent = segment.parent_checkpoint();
-  if (world_.any_damage) return;
+  if (world_.any_damage || world_.trainer.kind == Trainer::kNoBytes) return;
   world_.Expect(is_safe(parent) || is_safe(world_.checkpoints.at(parent).parent), "segment ",
                 segment.id(), " starts more than two intervals ahead of the archive");
 }

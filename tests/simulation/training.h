@@ -11,15 +11,24 @@
 
 namespace lineal::simulation {
 
+// Picks about one segment in `count`, the same ones in every run.
+inline bool IsOneOf(int count, const v1::Segment& segment) {
+  const int64_t key = segment.seed() + 31 * segment.trial() + 7 * segment.start_step();
+  return (key / 3 + segment.replacements()) % count == 0;
+}
+
 // One event for each step, and then the result. Each step logs its weight "before" and "after".
 inline std::vector<worker::v1::Event> Train(World& world, const worker::v1::Attempt& attempt,
                                             bool average) {
   const v1::Segment& segment = attempt.segment();
-  double weight = segment.parent() == 0 ? static_cast<double>(segment.seed() % 1000) / 1000
-                                        : world.checkpoints.at(segment.parent_checkpoint()).weight;
+  double weight = segment.parent() == 0 || world.trainer.kind == Trainer::kNoBytes
+                      ? static_cast<double>(segment.seed() % 1000) / 1000
+                      : world.checkpoints.at(segment.parent_checkpoint()).weight;
   const double rate = ToDouble(segment.params().at("learning_rate"));
+  const bool stops = world.trainer.stops && IsOneOf(9, segment);
+  const int64_t end_step = stops ? segment.start_step() + 1 : segment.end_step();
   std::vector<worker::v1::Event> events;
-  for (int64_t step = segment.start_step() + 1; step <= segment.end_step(); ++step) {
+  for (int64_t step = segment.start_step() + 1; step <= end_step; ++step) {
     worker::v1::Event& event = events.emplace_back();
     event.set_attempt(attempt.id());
     const auto log = [&](const char* name) {
@@ -30,15 +39,17 @@ inline std::vector<worker::v1::Event> Train(World& world, const worker::v1::Atte
     };
     log("before");
     weight = std::abs(std::sin(7 * weight + std::log(rate) + static_cast<double>(step)));
-    if (world.trainer == Trainer::kNoisy) weight += world.Uniform() / 10;
+    if (world.trainer.kind == Trainer::kNoisy) weight += world.Uniform() / 10;
     log("after");
   }
   worker::v1::Event& last = events.emplace_back();
   last.set_attempt(attempt.id());
+  if (stops) last.mutable_result()->mutable_finish()->set_stopped_at_step(end_step);
   for (const std::string name : {"raw", "averaged"}) {
     if (name != "raw" && !average) break;
-    std::string digest = absl::StrCat(name, segment.end_step(), "=", ExactText(weight));
-    if (world.trainer != Trainer::kSameBytes) absl::StrAppend(&digest, "@", attempt.id());
+    std::string digest = absl::StrCat(name, end_step, "=", ExactText(weight));
+    if (world.trainer.kind != Trainer::kSameBytes) absl::StrAppend(&digest, "@", attempt.id());
+    if (world.trainer.kind == Trainer::kNoBytes) digest = "empty";
     world.checkpoints.try_emplace(digest, World::Checkpoint{weight, segment.parent_checkpoint()});
     trial::v1::Candidate& candidate = *last.mutable_result()->mutable_finish()->add_candidates();
     candidate.set_name(name);

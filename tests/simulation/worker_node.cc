@@ -131,13 +131,20 @@ bool WorkerNode::NoteFullDisk() {
   return true;
 }
 
+// By chance a segment fails only once, which never exhausts its retries.
+bool WorkerNode::Crashes(const v1::Segment& segment) {
+  return (world_.trainer.fails && segment.start_step() > 0 && IsOneOf(5, segment)) ||
+         (segment.failures() == 0 && world_.Strikes(0.02));
+}
+
 void WorkerNode::Proceed(Slot& slot, std::deque<Event> events) {
   After(world_.UpTo(absl::Milliseconds(300)), slot.life,
         [this, &slot, events = std::move(events)]() mutable {
           Event event;
           event.set_attempt(slot.served);
           const bool last = events.size() == 1;
-          if (const bool crash = world_.Strikes(0.02); crash || (last && NoteFullDisk())) {
+          if (const bool crash = Crashes(slot.orders.attempts(0).segment());
+              crash || (last && NoteFullDisk())) {
             world_.tally["trial crashes"] += crash;
             *event.mutable_failure() =
                 MakeFailure(crash ? v1::Failure::KIND_KILLED : v1::Failure::KIND_LOST, {}, "fault");

@@ -56,6 +56,7 @@ class WorkerNode final : private Host {
   void Pump();
   void Deliver(int64_t session, worker::v1::Event event);
   void TryToStart(Slot& slot);
+  bool Crashes(const v1::Segment& segment);
   void Proceed(Slot& slot, std::deque<worker::v1::Event> events);
   absl::Status Serve(const std::string& digest);
   bool NoteFullDisk();

@@ -14,8 +14,15 @@
 
 namespace lineal::simulation {
 
-// How far training a segment twice gives the same.
-enum class Trainer { kSameBytes, kSameScores, kNoisy };
+struct Trainer {
+  // How far training a segment twice gives the same. With kNoBytes, every checkpoint is empty.
+  enum Kind { kSameBytes, kSameScores, kNoisy, kNoBytes };
+
+  Kind kind = kSameBytes;
+  // Whether some segments end their runs early, and whether some always fail.
+  bool stops = false;
+  bool fails = false;
+};
 
 // Folders by their digests, with whether each is whole.
 using Disk = std::map<std::string, bool>;
@@ -28,7 +35,7 @@ class World {
     std::string parent;
   };
 
-  World(int64_t seed, Trainer kind) : trainer(kind), random_({seed, 7}) {}
+  World(int64_t seed, Trainer trials) : trainer(trials), random_({seed, 7}) {}
 
   absl::Time now() const { return now_; }
 
