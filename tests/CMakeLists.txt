@@ -8,7 +8,8 @@ add_executable(lineal-tests
   scheduler/study_test.cc
   storage/storage_test.cc
   support/simulation.cc
-  worker/agent_test.cc)
+  worker/agent_test.cc
+  worker/worker_core_test.cc)
 target_compile_options(lineal-tests PRIVATE -O0)
 set_target_properties(lineal-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lineal-tests PRIVATE lineal_cli GTest::gmock_main)

@@ -9,6 +9,7 @@
 #include "common/series.h"
 #include "common/spec.h"
 #include "common/text.h"
+#include "scheduler/policy/ranking.h"
 #include "storage/history.h"
 #include "tests/support/testing.h"
 
@@ -86,6 +87,20 @@ void CheckArchive(Cluster& cluster, const v1::Study& study) {
   }
 }
 
+// A trial is ranked by the newest result that there was for its steps.
+void CheckScore(World& world, const std::vector<v1::Segment>& segments,
+                const v1::Decision& decision) {
+  if (!decision.has_place() || decision.segment() == 0) return;
+  double score = NAN;
+  for (const v1::Segment& segment : segments) {
+    if (segment.id() < decision.segment() && segment.trial() == decision.trial() &&
+        segment.end_step() == decision.step() && !segment.candidates().empty()) {
+      score = RankingScore(segment);
+    }
+  }
+  world.Expect(decision.place().score() == score, "a superseded score has decided");
+}
+
 // Runs a study, checks what must always hold, and returns all that must not depend on faults.
 std::string Outcome(Cluster& cluster, const v1::StudySpec& spec, bool stormy) {
   std::optional<v1::ExtendStudyRequest> extension;
@@ -105,8 +120,10 @@ std::string Outcome(Cluster& cluster, const v1::StudySpec& spec, bool stormy) {
 
   std::string outcome = absl::StrCat(study.reason(), study.trained_steps(), "\n");
   const int64_t id = FindStudy(db, "study")->id;
+  const std::vector<v1::Segment> segments = ReadSegments(db, id);
   int64_t cursor = 0;
   for (v1::Decision& decision : ReadDecisions(db, id, std::nullopt, cursor)) {
+    if (spec.algorithm() == "pbt") CheckScore(world, segments, decision);
     decision.clear_segment();  // A retrained segment may have taken a number.
     outcome += decision.SerializeAsString();
   }

@@ -99,6 +99,7 @@ void HeadNode::CarryOut(Effects effects) {
     if (wires_.contains(link)) wires_.at(link)->Break();
   }
   for (const std::string& line : effects.log) {
+    world_.Expect(line.find("ahead of this database") == line.npos, "events went missing");
     world_.tally["expired leases"] += line.find("given up for dead") != line.npos;
   }
 }
