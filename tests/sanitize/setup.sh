@@ -15,5 +15,5 @@ set_sanitizer_options() {
   local all="external_symbolizer_path='$CONDA_PREFIX/bin/addr2line' allow_addr2line=1 handle_abort=1 $*"
   export ASAN_OPTIONS=$all UBSAN_OPTIONS="$all print_stacktrace=1"
   # What the prebuilt libraries do in memcpy or free is ordered by atomics that it cannot see.
-  export TSAN_OPTIONS="$all ignore_noninstrumented_modules=1"
+  export TSAN_OPTIONS="$all ignore_noninstrumented_modules=1 atexit_sleep_ms=0"
 }
