@@ -16,4 +16,5 @@ set_sanitizer_options() {
   export ASAN_OPTIONS=$all UBSAN_OPTIONS="$all print_stacktrace=1"
   # What the prebuilt libraries do in memcpy or free is ordered by atomics that it cannot see.
   export TSAN_OPTIONS="$all ignore_noninstrumented_modules=1 atexit_sleep_ms=0"
+  TSAN_OPTIONS+=" suppressions='$PWD/tests/sanitize/thread_suppressions.txt'"
 }
