@@ -1,6 +1,7 @@
 # Other builds only show these files to clang-tidy.
 add_library(abseil_edges OBJECT EXCLUDE_FROM_ALL abseil_edges.cc)
 target_link_libraries(abseil_edges PRIVATE absl::synchronization)
+target_compile_options(abseil_edges PRIVATE -fno-inline) # A function finds its original by address.
 add_library(grpc_edges OBJECT EXCLUDE_FROM_ALL grpc_edges.cc)
 target_link_libraries(grpc_edges PRIVATE gRPC::grpc++)
 target_compile_options(grpc_edges PRIVATE -fno-access-control)
