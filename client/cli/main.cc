@@ -1,4 +1,6 @@
 // How the commands and their arguments are spelled.
+#include <openssl/crypto.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <iostream>
@@ -335,6 +337,8 @@ class Parser {
 
 int main(int argc, char** argv) {
   std::ios::sync_with_stdio(false);
+  // gRPC's threads outlive main, so OpenSSL must not be torn down under them.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverity::kFatal);  // Errors reach the user as statuses.
   const int code = lineal::Parser().Run(argc, argv);
