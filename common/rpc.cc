@@ -102,7 +102,9 @@ absl::StatusOr<std::string> LocalHostTowards(const Address& remote) {
 absl::Status FromGrpc(const grpc::Status& status) {
   // gRPC takes this for something that waiting may mend.
   if (status.error_code() == grpc::UNAVAILABLE &&
-      absl::StrContainsIgnoreCase(status.error_message(), "verif")) {
+      (absl::StrContains(status.error_message(), "CERTIFICATE_VERIFY_FAILED") ||
+       absl::StrContains(status.error_message(), "certificate verify failed") ||
+       absl::StrContainsIgnoreCase(status.error_message(), "verification check failed"))) {
     return absl::UnauthenticatedError(absl::StrCat(
         "The scheduler's certificate is not one that the token trusts: ", status.error_message()));
   }

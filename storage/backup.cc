@@ -1,5 +1,7 @@
 #include "storage/backup.h"
 
+#include <map>
+
 #include "absl/cleanup/cleanup.h"
 #include "common/status.h"
 #include "storage/folder_bytes.h"
@@ -9,60 +11,79 @@
 namespace lineal {
 namespace {
 
-constexpr int kMaxTries = 1000;
+// By digest; none for a folder that is missing or damaged.
+using Pinned = std::map<std::string, std::optional<v1::Manifest>>;
 
-// Begins a transaction, and links the folders that it names into `pins` before the scheduler can
-// remove them. If it was too late for one, the transaction is ended again.
-absl::StatusOr<std::vector<v1::Manifest>> Pin(const Home& home, Sqlite& db, const fs::path& pins) {
-  RemoveAll(pins);
-  db.Run("BEGIN");
-  absl::Cleanup end = [&] { db.Run("COMMIT"); };
-  std::vector<v1::Manifest> manifests;
+// Links the folders that the open transaction names into `pins`, before the scheduler can remove
+// them. Nothing if it may have been too late for one: only a later transaction can tell that from
+// damage.
+absl::StatusOr<std::optional<Pinned>> Pin(const Home& home, Sqlite& db, const fs::path& pins,
+                                          Pinned& tried) {
+  Pinned named;
+  bool certain = true;
   for (auto row = db.Query("SELECT digest FROM archived"); row.Next();) {
     const StoredFolder folder{home.archive() / row.Text(0), row.Text(0)};
-    LINEAL_ASSIGN_OR_RETURN(manifests.emplace_back(), folder.ReadManifest());
-    LINEAL_RETURN_IF_ERROR(LinkFiles(folder.files(), manifests.back(), pins / folder.digest));
+    const auto [known, is_new] = tried.try_emplace(folder.digest);
+    if (!known->second) {
+      RemoveAll(pins / folder.digest);
+      const absl::StatusOr<v1::Manifest> manifest = folder.ReadManifest();
+      const absl::Status linked = manifest.ok()
+                                      ? LinkFiles(folder.files(), *manifest, pins / folder.digest)
+                                      : manifest.status();
+      if (!absl::IsNotFound(linked) && !absl::IsDataLoss(linked)) LINEAL_RETURN_IF_ERROR(linked);
+      if (linked.ok()) known->second = *manifest;
+      certain &= linked.ok() || !is_new;
+    }
+    named.insert(*known);
   }
   LINEAL_RETURN_IF_ERROR(db.status());
-  std::move(end).Cancel();
-  return manifests;
+  return certain ? std::optional(std::move(named)) : std::nullopt;
 }
 
-bool WasTooLate(const absl::Status& pinned) {
-  return absl::IsNotFound(pinned) || absl::IsDataLoss(pinned);
-}
-
-// The workers belong to the scheduler that goes on.
-absl::Status ForgetWorkers(const fs::path& database) {
-  LINEAL_ASSIGN_OR_RETURN(const auto db, Sqlite::Open(database, Sqlite::Mode::kWrite));
-  db->Run("DELETE FROM sessions");
-  return db->status();
-}
-
-absl::Status CopyFolders(const fs::path& pins, const std::vector<v1::Manifest>& manifests,
-                         const fs::path& archive) {
+// Takes the manifests of the damaged ones away.
+absl::Status CopyFolders(const fs::path& pins, Pinned& folders, const fs::path& archive) {
   LINEAL_RETURN_IF_ERROR(MakeFolders(archive));
   FolderStore store(archive, FolderStore::Durability::kSynced);
   store.Freeze();
-  for (const v1::Manifest& manifest : manifests) {
+  for (auto& [digest, manifest] : folders) {
+    if (!manifest) continue;
     LINEAL_ASSIGN_OR_RETURN(const FolderStore::Draft draft, store.NewDraft());
-    LINEAL_RETURN_IF_ERROR(CopyFiles(pins / manifest.digest(), manifest, draft->files()));
+    LINEAL_RETURN_IF_ERROR(CopyFiles(pins / digest, *manifest, draft->files()));
     LINEAL_ASSIGN_OR_RETURN(const v1::Manifest copied, Seal(draft->files()));
-    if (copied.digest() != manifest.digest()) {
-      return absl::DataLossError("The archive's folder " + manifest.digest() + " is damaged");
+    if (copied.digest() == digest) {
+      LINEAL_RETURN_IF_ERROR(store.Adopt(draft, copied).status());
+    } else {
+      manifest.reset();
     }
-    LINEAL_RETURN_IF_ERROR(store.Adopt(draft, manifest).status());
   }
   return absl::OkStatus();
 }
 
+// The workers belong to the scheduler that goes on, and the damaged folders are not in the copy.
+absl::StatusOr<std::set<std::string>> Detach(const fs::path& database, const Pinned& folders) {
+  LINEAL_ASSIGN_OR_RETURN(const auto db, Sqlite::Open(database, Sqlite::Mode::kWrite));
+  db->Run("DELETE FROM sessions");
+  std::set<std::string> studies;
+  for (const auto& [digest, manifest] : folders) {
+    if (manifest) continue;
+    db->Run("DELETE FROM archived WHERE digest = ?", digest);
+    auto row =
+        db->Query("SELECT name FROM holds JOIN studies ON study = id WHERE digest = ?", digest);
+    while (row.Next()) studies.insert(row.Text(0));
+  }
+  LINEAL_RETURN_IF_ERROR(db->status());
+  return studies;
+}
+
 }  // namespace
 
-absl::Status BackUp(const Home& home, const fs::path& target) {
+absl::StatusOr<std::set<std::string>> BackUp(const Home& home, const fs::path& target) {
   std::error_code ignored;
   if (!fs::exists(home.database(), ignored))
     return Refused(home.root.native(), " holds no studies.");
   if (fs::exists(target, ignored)) return Refused(target.native(), " exists. Choose a new name.");
+  if (!fs::exists(home.archive(), ignored))
+    return Refused(home.archive().native(), " is not there.");
   const Home copy{target.native() + ".partial-" + RandomHex(4)};
   // A scheduler that starts meanwhile sweeps these away, and the backup fails.
   const fs::path pins = home.archive() / ("draft-" + RandomHex(8));
@@ -72,18 +93,20 @@ absl::Status BackUp(const Home& home, const fs::path& target) {
   };
   LINEAL_RETURN_IF_ERROR(MakePrivateFolder(copy.root));
   LINEAL_ASSIGN_OR_RETURN(auto db, OpenForReading(home.database()));
-  absl::StatusOr<std::vector<v1::Manifest>> manifests = Pin(home, *db, pins);
-  for (int tries = 1; WasTooLate(manifests.status()) && tries < kMaxTries; ++tries) {
-    manifests = Pin(home, *db, pins);
+  std::optional<Pinned> folders;
+  for (Pinned tried; !folders;) {
+    db->Run("BEGIN");
+    LINEAL_ASSIGN_OR_RETURN(folders, Pin(home, *db, pins, tried));
+    if (!folders) db->Run("COMMIT");
   }
-  LINEAL_RETURN_IF_ERROR(manifests.status());
   LINEAL_RETURN_IF_ERROR(db->CopyTo(copy.database()));
   db.reset();  // An open transaction keeps the scheduler's log from being emptied.
-  LINEAL_RETURN_IF_ERROR(ForgetWorkers(copy.database()));
-  LINEAL_RETURN_IF_ERROR(CopyFolders(pins, *manifests, copy.archive()));
+  LINEAL_RETURN_IF_ERROR(CopyFolders(pins, *folders, copy.archive()));
+  LINEAL_ASSIGN_OR_RETURN(std::set<std::string> damaged, Detach(copy.database(), *folders));
   LINEAL_RETURN_IF_ERROR(Sync(copy.root));
   LINEAL_RETURN_IF_ERROR(Rename(copy.root, target));
-  return Sync(target.parent_path());
+  LINEAL_RETURN_IF_ERROR(Sync(target.parent_path()));
+  return damaged;
 }
 
 }  // namespace lineal

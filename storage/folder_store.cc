@@ -116,7 +116,8 @@ bool FolderStore::LinkEqualFile(const v1::Manifest::File& file, const fs::path& 
     if (places == files_.end()) return false;
     for (const auto& [digest, path] : places->second) {
       equal.set_path(path);
-      if ((folder = folders_.at(digest).folder.lock())) break;
+      folder = folders_.at(digest).folder.lock();
+      if (folder != nullptr) break;
     }
   }
   return folder != nullptr && VerifyFile(folder->files(), equal).ok() &&

@@ -73,8 +73,7 @@ absl::StatusOr<FolderRef> ReceiveFolder(FolderStore& store, const v1::Manifest& 
                      std::make_error_code(std::errc::no_space_on_device));
   }
   ask(held);
-  const absl::Status written =
-      WriteFolder((*draft)->files(), manifest, held, Access::kReadOnly, source);
+  absl::Status written = WriteFolder((*draft)->files(), manifest, held, Access::kReadOnly, source);
   if (written.ok()) return AdoptReceived(store, *draft, manifest);
   // The sender verifies what it sends, so the fault may well lie in what was held.
   if (absl::IsDataLoss(written)) return absl::AbortedError(written.message());

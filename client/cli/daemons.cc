@@ -154,7 +154,10 @@ absl::Status DashboardCommand(const Arguments& arguments) {
 absl::Status BackupCommand(const Arguments& arguments) {
   const fs::path target =
       fs::absolute(fs::path(arguments.output) / "").lexically_normal().parent_path();
-  LINEAL_RETURN_IF_ERROR(BackUp(Home::FromEnvironment(), target));
+  LINEAL_ASSIGN_OR_RETURN(const auto damaged, BackUp(Home::FromEnvironment(), target));
+  for (const std::string& study : damaged) {
+    std::cerr << "lineal: a checkpoint of " << study << " is damaged, and is left out.\n";
+  }
   std::cout << "Backed up. To restore it, use it or a copy as LINEAL_HOME="
             << ShellWord(target.native()) << "\n";
   return absl::OkStatus();

@@ -29,13 +29,17 @@ bool Retraining::UpdateParent(v1::Segment& segment) {
   return true;
 }
 
-void Retraining::Plan(const std::set<int64_t>& lost, const std::map<int64_t, int64_t>& running) {
+std::set<int64_t> Retraining::Plan(const std::set<int64_t>& lost,
+                                   const std::map<int64_t, int64_t>& running) {
   std::erase_if(orders_, [&](const auto& order) { return !running.contains(order.first); });
-  std::set<int64_t> seen;
+  std::set<int64_t> beyond_repair;
   for (const int64_t id : lost) {
-    for (v1::Segment segment = Newest(id);
-         !orders_.contains(segment.id()) && seen.insert(segment.id()).second;
+    for (v1::Segment segment = Newest(id); !orders_.contains(segment.id());
          segment = Newest(segment.parent())) {
+      if (given_up_.contains(segment.id())) {
+        beyond_repair.insert(id);
+        break;
+      }
       UpdateParent(segment);
       if (holds_.IsLost(segment.parent_checkpoint())) continue;
       holds_.Want(segment.parent_checkpoint());
@@ -45,6 +49,7 @@ void Retraining::Plan(const std::set<int64_t>& lost, const std::map<int64_t, int
       break;
     }
   }
+  return beyond_repair;
 }
 
 absl::StatusOr<v1::Segment> Retraining::Commit(int64_t attempt, v1::Segment scored) {
@@ -79,6 +84,7 @@ absl::StatusOr<v1::Segment> Retraining::Commit(int64_t attempt, v1::Segment scor
 void Retraining::Reset() {
   orders_.clear();
   failures_.clear();
+  given_up_.clear();
   damages_.clear();
 }
 

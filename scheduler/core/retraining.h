@@ -26,8 +26,8 @@ class Retraining {
   bool UpdateParent(v1::Segment& segment);
 
   // Replaces the orders by the next steps towards the checkpoints of the segments `lost`. Those
-  // that are `running`, by their keys, stay.
-  void Plan(const std::set<int64_t>& lost, const std::map<int64_t, int64_t>& running);
+  // that are `running`, by their keys, stay. Returns those of `lost` that nothing leads to.
+  std::set<int64_t> Plan(const std::set<int64_t>& lost, const std::map<int64_t, int64_t>& running);
 
   const Orders& orders() const { return orders_; }
 
@@ -37,6 +37,9 @@ class Retraining {
 
   // Returns how often in a row it has failed now.
   int CountFailure(int64_t segment) { return ++failures_[segment]; }
+
+  // For a segment whose trial no longer gets as far.
+  void GiveUp(int64_t segment) { given_up_.insert(segment); }
 
   // Forgets the orders and what has gone wrong.
   void Reset();
@@ -49,6 +52,7 @@ class Retraining {
   Holds& holds_;
   Orders orders_;
   std::map<int64_t, int> failures_;
+  std::set<int64_t> given_up_;
   std::map<std::pair<int, int64_t>, int> damages_;  // By trial and step.
 };
 

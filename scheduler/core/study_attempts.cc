@@ -121,7 +121,8 @@ void StudyRun::Commit(int64_t id, const worker::v1::Result& result, absl::Time n
   } else if (open_.contains(id)) {
     CommitOpen(*std::move(scored), now);
   } else if (scored->end_step() != segment(id).end_step()) {
-    fail(v1::Failure::KIND_ERROR, "The trial stopped earlier than it did the first time.");
+    if (retraining_.CountFailure(id) > study_.spec().max_retries()) retraining_.GiveUp(id);
+    fail(v1::Failure::KIND_LOST, "The trial stopped earlier than it did the first time.");
   } else {
     CommitRetrained(*std::move(scored), now);
   }

@@ -1,4 +1,5 @@
 // Which checkpoints a study keeps, and what it does when one is lost.
+#include "common/failure.h"
 #include "common/study_state.h"
 #include "scheduler/core/leaders.h"
 #include "scheduler/core/study_run.h"
@@ -31,12 +32,18 @@ void StudyRun::Supersede(const v1::Segment& successor) {
     trial.view.set_score(RankingScore(successor));
     changed_trials_.insert(successor.trial());
   }
-  std::vector<v1::Best> entries = Leaders(study_, true);
-  std::erase_if(entries, [&](const v1::Best& entry) {
+  const auto is_replaced = [&](const v1::Best& entry) {
     return entry.trial() == successor.trial() && entry.step() == successor.end_step() &&
            !holds_.IsAtHand(entry.checkpoint());
-  });
-  // It may score worse than before, and so let others move up.
+  };
+  Rerank(is_replaced);
+  Keep(successor);
+}
+
+// Takes some leaders out, and lets the checkpoints at hand move up.
+void StudyRun::Rerank(absl::FunctionRef<bool(const v1::Best&)> is_out) {
+  std::vector<v1::Best> entries = Leaders(study_, true);
+  std::erase_if(entries, is_out);
   for (const auto& [start, round] : rounds_.all()) {
     for (const auto& [id, segment] : round) {
       for (v1::Best& entry : EntriesOf(segment)) {
@@ -45,10 +52,8 @@ void StudyRun::Supersede(const v1::Segment& successor) {
       }
     }
   }
-  std::ranges::move(EntriesOf(successor), std::back_inserter(entries));
   SetLeaders(std::move(entries), holds_, study_);
-  Keep(successor);
-  // The stop rules see the new score.
+  // The stop rules see the new scores.
   if (std::exchange(finishing_, std::nullopt)) ++news_;
 }
 
@@ -57,10 +62,12 @@ void StudyRun::TakeStock() {
   SetLeaders(Leaders(study_, true), holds_, study_);
   std::set<std::string> needed = {study_.code().digest()};
   for (const v1::Best& leader : Leaders(study_, true)) needed.insert(leader.checkpoint());
-  for (const auto& [id, order] : retraining_.orders()) needed.insert(order.parent_checkpoint());
   // Any other study may be resumed or extended.
   const bool cancelled = study_.state() == v1::Study::STATE_CANCELLED;
-  if (!cancelled) rounds_.AddDonors(search(), Front(), needed);
+  if (!cancelled) {
+    rounds_.AddDonors(search(), Front(), needed);
+    for (const auto& [id, order] : retraining_.orders()) needed.insert(order.parent_checkpoint());
+  }
   int64_t planned_steps = 0;
   for (const TrialState& trial : trials_) {
     const v1::Segment& segment = trial.newest;
@@ -78,10 +85,11 @@ void StudyRun::TakeStock() {
 
 // Has those lost checkpoints trained again that are called for now. The others may never be.
 void StudyRun::Mend(absl::Time now) {
-  if (study_.state() == v1::Study::STATE_CANCELLED) {
-    std::vector<v1::Best> left = Leaders(study_, true);
-    std::erase_if(left, [&](const v1::Best& entry) { return holds_.IsLost(entry.checkpoint()); });
-    SetLeaders(std::move(left), holds_, study_);
+  // One that was cancelled before its best had reached the archive falls back on its reserve.
+  const auto at_hand = [&](const v1::Best& entry) { return holds_.IsAtHand(entry.checkpoint()); };
+  if (study_.state() == v1::Study::STATE_CANCELLED &&
+      std::ranges::any_of(study_.reserve(), at_hand)) {
+    Rerank([&](const v1::Best& entry) { return holds_.IsLost(entry.checkpoint()); });
     TakeStock();
   } else if (!HasEnded(study_) && holds_.IsLost(study_.code().digest())) {
     End(v1::Study::STATE_FAILED,
@@ -98,7 +106,8 @@ void StudyRun::Mend(absl::Time now) {
   for (TrialState& trial : trials_) {
     v1::Segment& newest = trial.newest;
     if (finishing_) {
-      const bool survives = !trial.given_up() && !newest.candidates().empty();
+      const bool survives =
+          !trial.given_up() && !newest.stopped_early() && !newest.candidates().empty();
       if (survives && holds_.IsLost(newest.candidates(0).checkpoint())) lost.insert(newest.id());
     } else if (open_.contains(newest.id()) && !running_.contains(newest.id())) {
       if (retraining_.UpdateParent(newest)) db_.PutSegment(id_, newest);
@@ -112,8 +121,31 @@ void StudyRun::Mend(absl::Time now) {
       stranded_.push_back(id);
     }
   }
-  retraining_.Plan(lost, running_);
+  const std::set<int64_t> beyond_repair = retraining_.Plan(lost, running_);
+  DoWithout(beyond_repair);
   Requeue();
+}
+
+// The leaders among these segments step down, and their children are replaced like failing ones.
+void StudyRun::DoWithout(const std::set<int64_t>& segments) {
+  const auto is_out = [&](const v1::Best& entry) {
+    return segments.contains(entry.segment()) && holds_.IsLost(entry.checkpoint());
+  };
+  if (std::ranges::any_of(Leaders(study_, false), is_out)) {
+    AddNote("A leading checkpoint was lost, and could not be trained again.");
+    Rerank(is_out);
+    needs_mending_ = true;
+  }
+  for (const auto [id, trial] : segments.empty() || finishing_ ? decltype(open_)() : open_) {
+    v1::Segment& child = trials_[trial].newest;
+    if (running_.contains(id) || !segments.contains(child.parent())) continue;
+    *child.mutable_last_failure() = *study_.mutable_last_failure() =
+        Lost("The checkpoint to start from is lost, and its trial now stops earlier.");
+    child.set_state(v1::Segment::STATE_FAILED);
+    db_.PutSegment(id_, child);
+    open_.erase(id);
+    ++news_;
+  }
 }
 
 void StudyRun::Requeue() {

@@ -237,7 +237,7 @@ void StudyRun::Review(absl::Time now) {
   }
   if (needs_mending_) Mend(now);
   pending_.Admit(holds_);
-  if (finishing_ && holds_.awaited() == 0 && retraining_.orders().empty()) {
+  if (finishing_ && !needs_mending_ && holds_.awaited() == 0 && retraining_.orders().empty()) {
     End(v1::Study::STATE_FINISHED, std::string(*finishing_), now);
   }
   if (IsDone() && !study_.reserve().empty()) TakeStock();

@@ -118,11 +118,13 @@ class StudyRun {
 
   void Keep(const v1::Segment& committed);
   void Supersede(const v1::Segment& successor);
+  void Rerank(absl::FunctionRef<bool(const v1::Best&)> is_out);
   void TakeStock();
   void Mend(absl::Time now);
+  void DoWithout(const std::set<int64_t>& segments);
   void Requeue();
 
-  absl::Status Reopen();
+  absl::Status Reopen(bool extended);
 
   Database& db_;
   Effects& effects_;

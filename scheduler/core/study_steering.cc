@@ -3,6 +3,7 @@
 #include "common/status.h"
 #include "common/study_state.h"
 #include "common/text.h"
+#include "scheduler/core/leaders.h"
 #include "scheduler/core/study_run.h"
 
 namespace lineal {
@@ -30,14 +31,16 @@ void StudyRun::WaitForRoom(const std::string& reason) {
 }
 
 // Takes up a study that has failed or finished.
-absl::Status StudyRun::Reopen() {
-  const bool has_losses = !holds_.lost().empty();
-  if (Front() == INT64_MAX && !has_losses) {
+absl::Status StudyRun::Reopen(bool extended) {
+  // To get a lost leader back is no wish to train on.
+  const bool repairs = std::ranges::any_of(Leaders(study_, false), [&](const v1::Best& leader) {
+    return !holds_.IsAtHand(leader.checkpoint());
+  });
+  if (Front() == INT64_MAX && !repairs)
     return Refused("Nothing is left to train. ", study_.reason());
-  }
   const bool stopped_early =
       study_.state() == v1::Study::STATE_FINISHED && !study_.reason().empty();
-  if (stopped_early) study_.set_stop_rules_lifted(true);
+  if (stopped_early && (extended || !repairs)) study_.set_stop_rules_lifted(true);
   study_.set_state(v1::Study::STATE_RUNNING);
   study_.clear_reason();
   study_.clear_end_time();
@@ -64,7 +67,7 @@ absl::Status StudyRun::Resume() {
   if (study_.state() == v1::Study::STATE_CANCELLED) {
     return Refused("The study is cancelled, and cannot be resumed");
   }
-  if (HasEnded(study_)) return Reopen();
+  if (HasEnded(study_)) return Reopen(false);
   if (!study_.waits_for_room()) study_.set_state(v1::Study::STATE_RUNNING);
   changed_ = true;
   return absl::OkStatus();
@@ -106,7 +109,7 @@ absl::Status StudyRun::Extend(const v1::ExtendStudyRequest& request) {
       SetState(trial, v1::Trial::STATE_PENDING);
     }
   }
-  if (HasEnded(study_)) LINEAL_RETURN_IF_ERROR(Reopen());
+  if (HasEnded(study_)) LINEAL_RETURN_IF_ERROR(Reopen(true));
   if (const std::optional<std::string> reason = std::exchange(finishing_, std::nullopt)) {
     if (!reason->empty()) study_.set_stop_rules_lifted(true);
     Requeue();

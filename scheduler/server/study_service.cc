@@ -249,7 +249,8 @@ class StudyService final : public v1::StudyService::Service {
           return absl::IsDataLoss(sent) ? Damaged(record.study, folder, sent) : sent;
         }
         // It has yet to arrive, or has just been beaten and removed.
-        const bool may_come = !HasEnded(record.study) || record.study.unarchived_checkpoints() > 0;
+        const bool may_come = record.study.state() == v1::Study::STATE_RUNNING ||
+                              record.study.unarchived_checkpoints() > 0;
         if (!live() || !may_come) {
           return absl::DataLossError(
               absl::StrCat("The checkpoint is not in the archive. ", HowToRetrain(record.study)));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -127,6 +128,7 @@ def test_checkpoints_that_exist_nowhere_else_are_trained_again(lineal, fault):
     for path in lineal.home.glob("archive/*/files/state.json") if fault == "deleted" else []:
         path.unlink()
     assert "try again" in lineal.refused("best", "study", "--output", lineal.folder / "best")
+    assert "Resume" in lineal.refused("best", "study", "--output", lineal.folder / "best")
     start_worker(lineal, "b")
     lineal("resume", "study")
     lineal("watch", "study")
@@ -144,6 +146,72 @@ def test_damaged_best_of_a_finished_study_is_never_handed_out_and_stays(lineal):
         assert "state.json is damaged" in message
         assert "lineal replay" in message
     assert not list((lineal.folder / "best").glob("*"))
+    next(lineal.home.glob("archive/*/files/state.json")).unlink()
+    lineal("run", job(lineal, name="other", seed=9))
+    assert lineal("backup", lineal.folder / "backup").stderr.count("of study is damaged") == 1
+    lineal.env["LINEAL_HOME"] = str(lineal.folder / "backup")
+    lineal("best", "other", "--output", lineal.folder / "best")
+
+
+def delete_checkpoints(lineal):
+    for path in lineal.home.glob("archive/*/files/state.json"):
+        shutil.rmtree(path.parents[1])
+
+
+def test_resuming_gets_a_missing_best_back_and_trains_no_further(lineal):
+    lineal("run", job(lineal, stop={"score": 10}))
+    delete_checkpoints(lineal)
+    assert "Resume the study" in lineal.refused("best", "study", "--output", lineal.folder / "a")
+    lineal.start_scheduler()
+    start_worker(lineal, "a")
+    lineal("resume", "study")
+    lineal("watch", "study")
+    assert lineal.status("study")["trained_steps"] == 40
+    lineal("best", "study", "--output", lineal.folder / "best")
+
+
+def test_cancelled_study_still_names_its_best_when_the_files_are_gone(lineal):
+    scheduler = lineal.start_scheduler()
+    worker = pause_at_step_20(lineal, "a")
+    lineal("cancel", "study")
+    best = lineal.table("best", "study")
+    for daemon in worker, scheduler:
+        daemon.terminate()
+        daemon.wait()
+    delete_checkpoints(lineal)
+    lineal("replay", "study")
+    assert lineal.table("best", "study") == best
+
+
+@pytest.mark.parametrize("score", [-1, 99])
+def test_study_does_without_a_lost_checkpoint_whose_trial_now_stops_earlier(lineal, score):
+    lineal.start_scheduler()
+    worker = start_worker(lineal, "a", Proxy(lineal, MEGABYTE // 2))
+    end = f"""{BULK}if (segment.trial, step) == (1, 10):
+    result["val_loss"] = {score}
+    if not first_time("once"): result["stopped_at_step"] = 7"""
+    lineal("submit", job(lineal, end=end, steps=30, pbt={"quantile": 0}))
+    wait_for_reason(lineal, "Waiting for checkpoints to reach the archive", trained_steps=80)
+    worker.kill()
+    worker.wait()
+    start_worker(lineal, "a")
+    lineal("watch", "study")
+    assert [len(own) for own, _ in histories(lineal)] == [30] * 4
+    assert lineal.table("best", "study", "--output", lineal.folder / "best")[0]["score"] >= 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write to read-only files")
+@pytest.mark.parametrize("size", [10, 9 * MEGABYTE])
+def test_trial_that_writes_into_its_checkpoint_harms_no_other_copy(lineal, size):
+    end = f"""
+        (segment.output / "bulk").write_bytes(bytes({size}))
+        if segment.checkpoint: (segment.checkpoint / "bulk").write_text("mine")
+        result["val_loss"] = abs(step - 30)
+    """
+    lineal("run", job(lineal, end=end, population=1))
+    lineal("best", "study", "--output", lineal.folder / "best")
+    assert (lineal.folder / "best/bulk").stat().st_size == size
+    assert lineal.status("study")["retrained_segments"] == 0
 
 
 def test_damaged_code_fails_the_study_until_it_is_submitted_again(lineal):

@@ -1,4 +1,4 @@
-"""Writes each target's first inputs into FOLDER/TARGET, and the schemas' words into FOLDER/words."""
+"""Writes each target's first inputs to FOLDER/TARGET, and the schemas' words to FOLDER/words."""
 
 import gzip
 import io

@@ -17,7 +17,8 @@ class Outbox {
     for (worker::v1::Event& event : events) {
       const size_t bytes = event.ByteSizeLong();
       bytes_ += bytes;
-      entries_.push_back({std::move(event), bytes, &event != events.data()});
+      const bool joins_previous = &event != events.data();
+      entries_.push_back({std::move(event), bytes, joins_previous});
     }
     return last();
   }

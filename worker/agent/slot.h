@@ -1,6 +1,7 @@
 #ifndef LINEAL_WORKER_AGENT_SLOT_H_
 #define LINEAL_WORKER_AGENT_SLOT_H_
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <future>
@@ -71,6 +72,8 @@ class Slot {
     int64_t attempt = 0;
     std::vector<FolderStore::Draft> drafts;
     std::optional<trial::v1::Finish> finish;
+    // Where the trial has a copy of its parent, this tells afterwards whether it wrote to it.
+    std::function<void()> inspect_parent;
   };
   // By their segments.
   using Tasks = std::map<int64_t, Task>;
@@ -88,6 +91,8 @@ class Slot {
   bool ProcessFits();
   Outcome Train();
   bool Continues(const v1::Segment& segment);
+  absl::Status HandOver(const CachedRef& checkpoint, const fs::path& to, bool continues,
+                        Task& task);
   Outcome Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order);
   Outcome Collect(Tasks& tasks);
   // The next message, or why none will come.
@@ -118,6 +123,8 @@ class Slot {
   // Only for the slot's thread.
   worker::v1::Slot orders_;  // The last that had an attempt.
   Warm warm_;
+  // Whether its trials have left their parents alone: when they load them, and when they continue.
+  std::array<bool, 2> only_reads_ = {};
   std::jthread publisher_;
 
   std::jthread thread_;
