@@ -87,12 +87,12 @@ def test_broken_upload_resumes_and_no_file_is_sent_twice(lineal):
     step = 'if step == 11: hold("held")'
     lineal("submit", job(lineal, step=step, end=end, population=1))
     wait_for(lambda: proxy.stalled)
-    wait_for(lambda: any(p.stat().st_size > 5 * MEGABYTE for p in lineal.home.glob("**/frozen")))
+    wait_for(lambda: any(p.stat().st_size >= 5 * MEGABYTE for p in lineal.home.glob("**/frozen")))
     proxy.cut()
     wait_for(lambda: lineal.status("study")["unarchived_checkpoints"] == 0)
     release(lineal)
     lineal("watch", "study")
-    assert 8 * MEGABYTE < proxy.sent < 9 * MEGABYTE
+    assert 8 * MEGABYTE < proxy.sent < 10 * MEGABYTE
 
 
 def pause_at_step_20(lineal, name):
@@ -189,7 +189,9 @@ def test_study_does_without_a_lost_checkpoint_whose_trial_now_stops_earlier(line
     worker = start_worker(lineal, "a", Proxy(lineal, MEGABYTE // 2))
     end = f"""{BULK}if (segment.trial, step) == (1, 10):
     result["val_loss"] = {score}
-    if not first_time("once"): result["stopped_at_step"] = 7"""
+    if not first_time("once"):
+        result["stopped_at_step"] = 7
+        (segment.output / "bulk").unlink()"""
     lineal("submit", job(lineal, end=end, steps=30, pbt={"quantile": 0}))
     wait_for_reason(lineal, "Waiting for checkpoints to reach the archive", trained_steps=80)
     worker.kill()

@@ -39,6 +39,7 @@ absl::Status CachedFolder::LinkTo(const fs::path& to) const {
 }
 
 absl::Status CachedFolder::CopyTo(const fs::path& to) const {
+  LINEAL_RETURN_IF_ERROR(MakeFolders(to));
   return CopyFiles(folder->files(), manifest, to);
 }
 

@@ -196,8 +196,7 @@ Slot::Outcome Slot::StartProcess() {
     if (in_place) return Misuse(Failure::PHASE_START, "The worker has no folder " + source);
     const CachedRef files = snapshot.empty() ? nullptr : AwaitFolder(snapshot);
     if (!snapshot.empty() && files == nullptr) return Closed();
-    absl::Status status = MakeFolders(code);
-    if (status.ok() && files != nullptr) status = files->CopyTo(code);
+    const absl::Status status = files != nullptr ? files->CopyTo(code) : MakeFolders(code);
     if (!status.ok()) return FromStatus(status, Failure::PHASE_START, "Cannot get the job's code");
   }
   absl::StatusOr<Launch> launch = PrepareLaunch(setup_.job, segment().params(), setup_.gpus, code);
