@@ -60,7 +60,9 @@ def move(scratch):
         wait_for(lambda: len(notes(cli, "began")) == 2)
         assert "Cannot fetch" not in daemons[2].log.read_text()
         connected = datetime.fromisoformat(daemons[2].log.read_text().split()[0])
-        seconds = notes(cli, "began")[1] - connected.timestamp()
+        # A folder gets its manifest once all of it is there and verified.
+        [large] = cli.folder.glob("b/*/*/files/large")
+        seconds = (large.parents[1] / "manifest").stat().st_mtime - connected.timestamp()
         return Run(seconds, {"largest daemon, MB": max(map(peak_mb, daemons))})
 
 
