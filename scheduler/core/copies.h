@@ -57,7 +57,10 @@ class Copies {
 
   State StateOf(const std::string& digest) const;
   const std::set<int64_t>& Holders(const std::string& digest) const { return Get(digest).workers; }
-  bool WasDamaged(const std::string& digest) const { return Get(digest).was_damaged; }
+  // Whether a copy has been found damaged since the last call.
+  bool TakeDamage(const std::string& digest) {
+    return folders_.contains(digest) && std::exchange(folders_.at(digest).was_damaged, false);
+  }
   const std::string& ArchiveTrouble(const std::string& digest) const { return Get(digest).trouble; }
   // The next few that a worker should send.
   std::vector<std::string> Uploads(int64_t worker) const;

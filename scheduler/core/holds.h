@@ -39,7 +39,7 @@ class Holds {
     return IsArchived(digest) || Is(digest, Copies::State::kOnWorker);
   }
   bool Contains(const std::string& digest) const { return holds_.contains(digest); }
-  const Copies& copies() const { return copies_; }
+  Copies& copies() const { return copies_; }
 
   // The wanted ones that may yet reach the archive, and those that cannot.
   size_t awaited() const { return awaited_.size(); }

@@ -58,9 +58,10 @@ absl::StatusOr<v1::Segment> Retraining::Commit(int64_t attempt, v1::Segment scor
   v1::Segment old = ReadSegment(db_.sql(), scored.id());
   const bool same = std::ranges::equal(old.candidates(), scored.candidates(), {},
                                        &v1::Candidate::checkpoint, &v1::Candidate::checkpoint);
-  const bool damaged = std::ranges::any_of(old.candidates(), [&](const v1::Candidate& candidate) {
-    return holds_.copies().WasDamaged(candidate.checkpoint());
-  });
+  bool damaged = false;
+  for (const v1::Candidate& candidate : old.candidates()) {
+    damaged |= holds_.copies().TakeDamage(candidate.checkpoint());
+  }
   const bool hopeless = damaged && ++damages_[{old.trial(), old.end_step()}] > kMaxDamages;
   if (same || hopeless) db_.FailAttempt(attempt, Lost("Its points were already in the history"));
   if (hopeless) {

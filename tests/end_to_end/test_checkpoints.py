@@ -11,6 +11,7 @@ from tests.end_to_end.trials import histories, job, notes, release, undisturbed,
 from tests.support.lineal_cli import wait_for
 
 MEGABYTE = 1 << 20
+STATES = f"**/{'?' * 32}/files/state.json"  # Of stored folders, not of drafts or trash.
 TRAINED = 'note("trained", [segment.trial, segment.steps[0] - 1, os.environ.get("NODE")])\n'
 BULK = f'(segment.output / "bulk").write_bytes(random.Random(str(state)).randbytes({MEGABYTE}))\n'
 
@@ -25,7 +26,7 @@ def start_worker(lineal, name, proxy=None):
 
 def damage(folder):
     """Changes a byte of each state, and leaves no other trace."""
-    paths = list(folder.glob("**/files/state.json"))
+    paths = list(folder.glob(STATES))
     for path in paths:
         before = path.stat()
         path.chmod(0o644)
@@ -109,7 +110,7 @@ def test_damaged_copy_on_a_worker_is_replaced_from_the_archive(lineal):
     lineal.start_scheduler()
     worker = pause_at_step_20(lineal, "a")
     damage(lineal.folder / "a")
-    for path in (lineal.folder / "a").glob("**/files/state.json"):
+    for path in (lineal.folder / "a").glob(STATES):
         path.touch()  # Within half a minute of its hashing, a file is read again only if touched.
     lineal("resume", "study")
     lineal("watch", "study")

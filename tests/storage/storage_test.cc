@@ -137,13 +137,9 @@ class Transfers : public Folders {
     return ReceiveFolder(store_, manifest, ask, [&] { return std::exchange(bytes, {}); });
   }
 
-  // Changes a byte of every copy of "big" in the store.
-  void Damage() const {
-    for (const fs::path& path : fs::recursive_directory_iterator(store_folder_.path)) {
-      if (path.filename() != "big") continue;
-      fs::permissions(path, fs::perms::owner_write, fs::perm_options::add);
-      std::fstream(path, std::ios::in | std::ios::out) << 'y';
-    }
+  void Damage(const StoredFolder& folder) const {
+    fs::permissions(folder.files() / "big", fs::perms::owner_write, fs::perm_options::add);
+    std::fstream(folder.files() / "big", std::ios::in | std::ios::out) << 'y';
   }
 
   const TempFolder store_folder_;
@@ -163,7 +159,7 @@ TEST_F(Transfers, ResumeWhereTheyBrokeOff) {
 
 TEST_F(Transfers, StartOverIfWhatHadArrivedIsDamaged) {
   EXPECT_FALSE(Receive(source_, 1000).ok());
-  Damage();
+  Damage({fs::directory_iterator(store_folder_.path)->path()});
   EXPECT_THAT(Receive(source_).status(), FailsWith("big is damaged"));
   EXPECT_TRUE(Receive(source_).ok());
   EXPECT_EQ(sent_, bytes_.size());
@@ -176,7 +172,7 @@ TEST_F(Transfers, SkipTheFilesThatTheReceiverHasWhole) {
   std::ofstream(copy_ / "new") << "new";
   EXPECT_EQ(*ReadFile((*Receive(copy_))->files() / "other/name", 5), "xxxxx");
   EXPECT_EQ(sent_, 3);
-  Damage();
+  Damage(*first);
   EXPECT_EQ(*ReadFile((*Receive(copy_))->files() / "other/name", 5), "xxxxx");
   EXPECT_EQ(sent_, 3'000'003);
 }

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <csignal>
@@ -24,7 +23,6 @@ constexpr absl::Duration kExitGrace = absl::Seconds(10);
 constexpr absl::Duration kFailureGrace = absl::Seconds(2);
 // Slurm signals the trials before their worker, which has to know that it is being ended.
 constexpr absl::Duration kSignalDelay = absl::Milliseconds(500);
-constexpr int64_t kLargeBytes = 8 << 20;
 constexpr size_t kMaxMessageBytes = 8000;
 
 Failure FromStatus(const absl::Status& status, Failure::Phase phase, std::string_view doing) {
@@ -290,26 +288,6 @@ bool Slot::Continues(const v1::Segment& segment) {
          produced_.at(segment.parent()) == segment.parent_checkpoint();
 }
 
-// Links share their bytes with the archive, and that they are read-only does not stop root. So root
-// gets copies: of large checkpoints until it has been seen not to write to them.
-absl::Status Slot::HandOver(const CachedRef& checkpoint, const fs::path& to, bool continues,
-                            Task& task) {
-  const auto& files = checkpoint->manifest.files();
-  const bool large =
-      std::ranges::any_of(files, [](const auto& file) { return file.size_bytes() > kLargeBytes; });
-  if (geteuid() != 0 || (large && only_reads_[continues])) return checkpoint->LinkTo(to);
-  LINEAL_RETURN_IF_ERROR(checkpoint->CopyTo(to));
-  // Dated back, so that a write shows however soon it comes.
-  for (std::error_code ignored; const v1::Manifest::File& file : files) {
-    fs::last_write_time(to / file.path(),
-                        fs::file_time_type::clock::now() - std::chrono::seconds(2), ignored);
-  }
-  task.inspect_parent = [=, this, before = Stamp(to, checkpoint->manifest)] {
-    only_reads_[continues] = Stamp(to, checkpoint->manifest) == before;
-  };
-  return absl::OkStatus();
-}
-
 Slot::Outcome Slot::Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order) {
   order.set_id(segment.id());
   order.set_trial(segment.trial());
@@ -324,7 +302,7 @@ Slot::Outcome Slot::Prepare(const v1::Segment& segment, Task& task, trial::v1::S
     const CachedRef checkpoint = AwaitFolder(segment.parent_checkpoint());
     if (checkpoint == nullptr) return Closed();
     order.set_continues(Continues(segment));
-    if (const absl::Status linked = HandOver(checkpoint, parent, order.continues(), task);
+    if (const absl::Status linked = handover_.Give(checkpoint, parent, order.continues());
         !linked.ok()) {
       return FromStatus(linked, Failure::PHASE_START, "Cannot get the checkpoint to start from");
     }
@@ -389,9 +367,7 @@ Slot::Outcome Slot::Train() {
     warm_ = {};  // Before its folders go.
     return Excuse(*std::move(failure));
   }
-  for (auto& [id, task] : tasks) {
-    if (task.inspect_parent) std::exchange(task.inspect_parent, nullptr)();
-  }
+  handover_.Inspect();
   RemoveAll(ParentFolder());
   warm_.last_segments.clear();
   for (const auto& [id, task] : tasks) warm_.last_segments.insert(id);

@@ -1,7 +1,6 @@
 #ifndef LINEAL_WORKER_AGENT_SLOT_H_
 #define LINEAL_WORKER_AGENT_SLOT_H_
 
-#include <array>
 #include <atomic>
 #include <functional>
 #include <future>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "worker/agent/folder_cache.h"
+#include "worker/agent/handover.h"
 #include "worker/agent/memory_watch.h"
 #include "worker/agent/trial_process.h"
 
@@ -72,8 +72,6 @@ class Slot {
     int64_t attempt = 0;
     std::vector<FolderStore::Draft> drafts;
     std::optional<trial::v1::Finish> finish;
-    // Where the trial has a copy of its parent, this tells afterwards whether it wrote to it.
-    std::function<void()> inspect_parent;
   };
   // By their segments.
   using Tasks = std::map<int64_t, Task>;
@@ -91,8 +89,6 @@ class Slot {
   bool ProcessFits();
   Outcome Train();
   bool Continues(const v1::Segment& segment);
-  absl::Status HandOver(const CachedRef& checkpoint, const fs::path& to, bool continues,
-                        Task& task);
   Outcome Prepare(const v1::Segment& segment, Task& task, trial::v1::Segment& order);
   Outcome Collect(Tasks& tasks);
   // The next message, or why none will come.
@@ -123,8 +119,7 @@ class Slot {
   // Only for the slot's thread.
   worker::v1::Slot orders_;  // The last that had an attempt.
   Warm warm_;
-  // Whether its trials have left their parents alone: when they load them, and when they continue.
-  std::array<bool, 2> only_reads_ = {};
+  Handover handover_;
   std::jthread publisher_;
 
   std::jthread thread_;
